@@ -1,0 +1,3 @@
+"""Classifiers that know when not to answer."""
+
+__version__ = "0.1.0"

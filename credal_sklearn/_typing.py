@@ -1,0 +1,17 @@
+"""Names for the types that recur in signatures."""
+
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+Floats: TypeAlias = NDArray[np.floating[Any]]
+Ints: TypeAlias = NDArray[np.integer[Any]]
+Bools: TypeAlias = NDArray[np.bool_]
+Labels: TypeAlias = NDArray[Any]
+Seed: TypeAlias = int | np.random.RandomState | None
+
+# An array, sparse matrix, data frame or list: whatever the wrapped model takes.
+Data: TypeAlias = Any
+# scikit-learn ships no type information, and its estimators are duck-typed.
+Estimator: TypeAlias = Any
