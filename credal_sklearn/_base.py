@@ -1,0 +1,161 @@
+"""The prediction methods that all credal classifiers share."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.utils.validation import check_is_fitted
+
+from ._rows import Arrays, map_chunks
+from ._typing import Bools, Data, Floats, Labels
+from .decisions import _get_rule
+from .measures._registry import Measure, get_measure
+from .sets import CredalSet
+
+
+class BaseCredalClassifier(ClassifierMixin, BaseEstimator, ABC):
+    """A classifier that predicts a credal set for each row.
+
+    A subclass turns a chunk of X into compact arrays (`_encode`), and those into a
+    batch of sets (`_decode`). Everything else is done here, chunk by chunk.
+    """
+
+    classes_: Labels
+
+    @abstractmethod
+    def _encode(self, X: Data) -> Arrays:
+        """Validate a chunk of X, and describe its sets by arrays with a row each."""
+
+    @abstractmethod
+    def _decode(self, *arrays: NDArray[Any]) -> CredalSet:
+        """Build the sets from the arrays of one chunk, or of all chunks joined."""
+
+    @abstractmethod
+    def _row_bytes(self) -> int:
+        """Working memory that one row takes, at most, apart from copies of X."""
+
+    def _center(self, X: Data) -> Floats:
+        """The centres for a chunk of X; override it if they have a short cut."""
+        return self._decode(*self._encode(X)).center
+
+    def _map_chunks(self, function: Callable[[Data], Arrays], X: Data) -> Arrays:
+        check_is_fitted(self)
+        return map_chunks(
+            function,
+            X,
+            row_bytes=self._row_bytes(),
+            n_jobs=getattr(self, "n_jobs", None),
+            verbose=getattr(self, "verbose", 0),
+        )
+
+    def _map_sets(self, function: Callable[[CredalSet], Arrays], X: Data) -> Arrays:
+        return self._map_chunks(lambda X: function(self._decode(*self._encode(X))), X)
+
+    def predict(self, X: Data) -> Labels:
+        """Predict the most probable class under the centre of each credal set.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_rows, n_features)
+
+        Returns
+        -------
+        ndarray of shape (n_rows,)
+        """
+        return self._map_chunks(
+            lambda X: (self.classes_[self._center(X).argmax(axis=1)],), X
+        )[0]
+
+    def predict_proba(self, X: Data) -> Floats:
+        """Predict the centre of each credal set.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_rows, n_features)
+
+        Returns
+        -------
+        ndarray of shape (n_rows, n_classes)
+            Columns follow ``classes_``.
+        """
+        return self._map_chunks(lambda X: (self._center(X),), X)[0]
+
+    def predict_log_proba(self, X: Data) -> Floats:
+        """Predict the logarithm of `predict_proba`."""
+        proba = self.predict_proba(X)
+        with np.errstate(divide="ignore"):
+            return np.log(proba, out=proba)
+
+    def predict_interval(self, X: Data) -> Floats:
+        """Predict the lower and the upper probability of each class.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_rows, n_features)
+
+        Returns
+        -------
+        ndarray of shape (n_rows, n_classes, 2)
+            The last axis holds the lower, then the upper bound.
+        """
+        return self._map_sets(
+            lambda credal: (np.stack([credal.lower, credal.upper], axis=-1),), X
+        )[0]
+
+    def predict_credal(self, X: Data) -> CredalSet:
+        """Predict the credal sets, for the measures and decision rules.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_rows, n_features)
+
+        Returns
+        -------
+        CredalSet
+            A batch with one set for each row.
+        """
+        return self._decode(*self._map_chunks(self._encode, X))
+
+    def predict_set(
+        self, X: Data, rule: str = "maximality", cost: ArrayLike | None = None
+    ) -> Bools:
+        """Predict the labels that the credal set cannot rule out.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_rows, n_features)
+        rule : {"maximality", "interval_dominance", "maximin"}, default="maximality"
+            A rule from `credal_sklearn.decisions`.
+        cost : array-like of shape (n_classes, n_classes), default=None
+            ``cost[i, j]`` is the price of predicting class j when the truth is i.
+
+        Returns
+        -------
+        ndarray of bool, of shape (n_rows, n_classes)
+            Columns follow ``classes_``. No row is empty.
+        """
+        decide = _get_rule(rule)
+        return self._map_sets(lambda credal: (decide(credal, cost),), X)[0]
+
+    def predict_uncertainty(
+        self, X: Data, measure: Measure = "total_predictive"
+    ) -> Floats:
+        """Measure how uncertain each prediction is.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_rows, n_features)
+        measure : str or callable, default="total_predictive"
+            A name from `credal_sklearn.measures`, its abbreviation, or a function
+            from a `CredalSet` to one number a row.
+
+        Returns
+        -------
+        ndarray of shape (n_rows,)
+            Higher means less certain.
+        """
+        evaluate = get_measure(measure)
+        return self._map_sets(lambda credal: (evaluate(credal),), X)[0]

@@ -1,0 +1,132 @@
+"""Checks of parameters, labels and weights, shared by all estimators."""
+
+from collections.abc import Callable, Iterable
+from functools import wraps
+from numbers import Number, Real
+from typing import Any, TypeVar, cast
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.utils import check_array, column_or_1d
+from sklearn.utils.multiclass import check_classification_targets
+
+from ._typing import Estimator, Floats, Ints, Labels
+
+FitT = TypeVar("FitT", bound=Callable[..., Any])
+
+
+def atomic_fit(fit: FitT) -> FitT:
+    """Leave the estimator as it was if ``fit`` fails.
+
+    ``fit`` must rebind attributes, not change the objects that they hold.
+    """
+
+    @wraps(fit)
+    def guarded(self: Estimator, *args: Any, **kwargs: Any) -> Any:
+        before = vars(self).copy()
+        try:
+            return fit(self, *args, **kwargs)
+        except BaseException:
+            vars(self).clear()
+            vars(self).update(before)
+            raise
+
+    return cast(FitT, guarded)
+
+
+def check_number(value: Any, name: str, interval: str) -> None:
+    """Require a real number in an interval written like ``"(0, 1]"``; NaN fails."""
+    low, high = (float(end) for end in interval[1:-1].split(","))
+    if not (
+        isinstance(value, Real)
+        and not isinstance(value, bool)
+        and (float(value) >= low if interval[0] == "[" else float(value) > low)
+        and (float(value) <= high if interval[-1] == "]" else float(value) < high)
+    ):
+        raise ValueError(f"{name} must be a number in {interval}; got {value!r}.")
+
+
+def check_choice(value: Any, name: str, choices: Iterable[str | bool]) -> None:
+    """Require one of a few strings or booleans."""
+    choices = list(choices)
+    if not (isinstance(value, str | bool | np.bool_) and value in choices):
+        listed = ", ".join(map(repr, choices))
+        raise ValueError(f"{name} must be one of {listed}; got {value!r}.")
+
+
+def as_labels(y: ArrayLike, name: str = "y") -> Labels:
+    """Convert labels to a 1-D array of text or numbers, none of them missing."""
+    # Going through NumPy first keeps pandas' nullable integers and booleans what
+    # they are; column_or_1d alone would turn them into floats.
+    labels = np.asarray(y)
+    if labels.dtype.kind == "U" and isinstance(y, list | tuple):
+        _refuse_mixed(np.asarray(y, dtype=object), name)  # NaN has become "nan".
+    labels = column_or_1d(labels, input_name=name, warn=True)
+    if labels.dtype == object:
+        if all(isinstance(label, Number | np.bool_) for label in labels):
+            labels = np.array(labels.tolist())
+        else:
+            _refuse_mixed(labels, name)
+    if labels.dtype.kind == "f" and not np.isfinite(labels).all():
+        raise ValueError(f"Input {name} contains NaN or infinity, which is no label.")
+    return labels
+
+
+def _refuse_mixed(labels: Labels, name: str) -> None:
+    for label in labels.flat:
+        if not isinstance(label, str):
+            raise ValueError(
+                f"Unknown label type: {name} contains {label!r}. Labels must be all "
+                "text or all numbers, with none missing."
+            )
+
+
+def check_target(estimator: Estimator, y: ArrayLike | None) -> Labels:
+    """Convert the ``y`` given to a classifier's ``fit``."""
+    if y is None:
+        raise ValueError(
+            f"{type(estimator).__name__} requires y to be passed, but the target y "
+            "is None."
+        )
+    labels = as_labels(y)
+    check_classification_targets(labels)
+    return labels
+
+
+def check_same_kind(labels: Labels, name: str, known: Labels, known_name: str) -> None:
+    """Refuse to compare text with numbers: every row would count as an error."""
+    if (labels.dtype.kind in "OUS") != (known.dtype.kind in "OUS"):
+        raise ValueError(
+            f"{name} and {known_name} must both hold text or both hold numbers; got "
+            f"{labels[:1].tolist()} and {known[:1].tolist()} as their first labels."
+        )
+
+
+def encode_labels(y: Labels, classes: Labels) -> Ints:
+    """The column of each label in ``classes``, or -1 if it has none."""
+    check_same_kind(y, "y", classes, "the classes")
+    columns = {label: column for column, label in enumerate(classes.tolist())}
+    distinct, inverse = np.unique(y, return_inverse=True)
+    return np.array([columns.get(label, -1) for label in distinct.tolist()])[inverse]
+
+
+def check_weights(sample_weight: ArrayLike | None, n_rows: int) -> Floats:
+    """Convert row weights; None gives ones."""
+    if sample_weight is None:
+        return np.ones(n_rows)
+    if isinstance(sample_weight, Real):
+        sample_weight = np.full(n_rows, sample_weight)
+    weights = check_array(
+        sample_weight,
+        dtype=float,
+        ensure_2d=False,
+        ensure_non_negative=True,
+        input_name="sample_weight",
+    )
+    if weights.shape != (n_rows,):
+        raise ValueError(
+            f"sample_weight must have shape ({n_rows},); got {weights.shape}."
+        )
+    if not weights.any():
+        raise ValueError("Sample weights must contain at least one non-zero number.")
+    return weights

@@ -1,0 +1,154 @@
+"""Decision rules: from a credal set to the labels that it cannot rule out.
+
+Every rule takes an optional cost matrix, laid out like a confusion matrix:
+``cost[i, j]`` is the price of predicting class j when the truth is class i. Without
+one, every error costs the same.
+"""
+
+from collections.abc import Callable
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from ._typing import Bools, Floats
+from ._validation import check_choice
+from .sets import CredalSet
+from .sets._arrays import as_finite, dot
+from .sets._base import check_credal
+
+__all__ = ["interval_dominance", "maximality", "maximin"]
+
+# An advantage this small is rounding, and rules no class out.
+_TIE = 1e-12
+
+
+def maximality(credal: CredalSet, cost: ArrayLike | None = None) -> Bools:
+    """Keep each class that no other beats under every distribution in the set.
+
+    Parameters
+    ----------
+    credal : CredalSet
+    cost : array-like of shape (n_classes, n_classes), default=None
+        ``cost[i, j]`` is the price of predicting class j when the truth is i.
+
+    Returns
+    -------
+    ndarray of bool, of shape (n_rows, n_classes)
+
+    Examples
+    --------
+    >>> from credal_sklearn.decisions import maximality
+    >>> from credal_sklearn.sets import ProbabilityIntervals
+    >>> credal = ProbabilityIntervals.from_binary([0.1, 0.4], [0.3, 0.7])
+    >>> maximality(credal)
+    array([[ True, False],
+           [ True,  True]])
+    >>> maximality(credal, cost=[[0, 1], [20, 0]])
+    array([[False,  True],
+           [False,  True]])
+    """
+    costs = _check_cost(credal, cost)
+    return credal._map_parts(
+        lambda part: _undominated(part, costs),
+        np.empty((len(credal), credal.n_classes), dtype=bool),
+    )
+
+
+def interval_dominance(credal: CredalSet, cost: ArrayLike | None = None) -> Bools:
+    """Keep each class whose best case is no worse than every class's worst case.
+
+    It keeps all that `maximality` keeps, and sometimes more.
+
+    Parameters
+    ----------
+    credal : CredalSet
+    cost : array-like of shape (n_classes, n_classes), default=None
+        ``cost[i, j]`` is the price of predicting class j when the truth is i.
+
+    Returns
+    -------
+    ndarray of bool, of shape (n_rows, n_classes)
+
+    Examples
+    --------
+    >>> from credal_sklearn.decisions import interval_dominance
+    >>> from credal_sklearn.sets import ProbabilityIntervals
+    >>> interval_dominance(ProbabilityIntervals([[0.4, 0.3, 0]], [[0.6, 0.5, 0.2]]))
+    array([[ True,  True, False]])
+    """
+    costs = _check_cost(credal, cost)
+    safest = _worst_case(credal, costs).max(axis=1, keepdims=True)
+    best_case = credal.upper if costs is None else -_lower_expectations(credal, costs)
+    return best_case >= safest - _TIE
+
+
+def maximin(credal: CredalSet, cost: ArrayLike | None = None) -> Bools:
+    """Keep the class with the best worst case; several only if they tie.
+
+    Parameters
+    ----------
+    credal : CredalSet
+    cost : array-like of shape (n_classes, n_classes), default=None
+        ``cost[i, j]`` is the price of predicting class j when the truth is i.
+
+    Returns
+    -------
+    ndarray of bool, of shape (n_rows, n_classes)
+
+    Examples
+    --------
+    >>> from credal_sklearn.decisions import maximin
+    >>> from credal_sklearn.sets import ProbabilityIntervals
+    >>> maximin(ProbabilityIntervals([[0.4, 0.3, 0]], [[0.6, 0.5, 0.2]]))
+    array([[ True, False, False]])
+    """
+    worst_case = _worst_case(credal, _check_cost(credal, cost))
+    return worst_case >= worst_case.max(axis=1, keepdims=True) - _TIE
+
+
+def _get_rule(name: str) -> Callable[[CredalSet, ArrayLike | None], Bools]:
+    rules = {rule.__name__: rule for rule in (maximality, interval_dominance, maximin)}
+    check_choice(name, "rule", rules)
+    return rules[name]
+
+
+def _check_cost(credal: CredalSet, cost: ArrayLike | None) -> Floats | None:
+    """One row of costs for each prediction, scaled so that `_TIE` fits any unit."""
+    check_credal(credal)
+    if cost is None:
+        return None
+    cost = as_finite(cost, "cost")
+    shape = (credal.n_classes, credal.n_classes)
+    if cost.shape != shape:
+        raise ValueError(f"cost must have shape {shape}; got {cost.shape}.")
+    return np.ascontiguousarray(cost.T) / (np.abs(cost).max() or 1)
+
+
+def _lower_expectations(credal: CredalSet, functions: Floats) -> Floats:
+    return np.column_stack([credal.lower_expectation(f) for f in functions])
+
+
+def _worst_case(credal: CredalSet, costs: Floats | None) -> Floats:
+    """The least gain of each prediction: its probability, or minus its cost."""
+    return credal.lower if costs is None else _lower_expectations(credal, -costs)
+
+
+def _undominated(credal: CredalSet, costs: Floats | None) -> Bools:
+    # Only a class that is better at the centre can dominate, and dominance is
+    # transitive: so each class is tried against the better ones that were kept.
+    center = credal.center
+    expected = -center if costs is None else dot(center[:, None, :], costs)
+    ranked = np.argsort(expected, axis=1, kind="stable")
+    kept = np.ones(ranked.shape, dtype=bool)
+    for weak in range(1, credal.n_classes):
+        for strong in range(weak):
+            rows = np.flatnonzero(kept[:, weak] & kept[:, strong])
+            if not rows.size:
+                continue
+            first, second = ranked[rows, strong], ranked[rows, weak]
+            if costs is None:
+                lead = credal[rows].lower_ratio(first, second, ceiling=2.0) - 1
+            else:
+                lead = credal[rows].lower_expectation(costs[second] - costs[first])
+            kept[rows, weak] = lead <= _TIE
+    return np.take_along_axis(kept, ranked.argsort(axis=1), axis=1)

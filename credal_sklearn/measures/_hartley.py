@@ -1,0 +1,96 @@
+"""The generalised Hartley measure of a set's size, and what it leaves of entropy."""
+
+from itertools import combinations
+from math import comb, fsum, log2
+
+import numpy as np
+
+from .._typing import Floats
+from ..sets import CredalSet
+from ..sets._base import check_credal
+from ._entropy import upper_entropy
+from ._shared import shared
+
+MAX_CLASSES = 12
+
+
+def generalized_hartley(credal: CredalSet) -> Floats:
+    """The generalised Hartley measure (EH) of epistemic uncertainty.
+
+    It is the sum of m(A) log2 of the size of A over subsets A of the classes, where m
+    is the Möbius inverse of the lower probability. For two classes it is the width of
+    the interval. The work doubles with each class, so more than 12 are refused.
+
+    Parameters
+    ----------
+    credal : CredalSet
+
+    Returns
+    -------
+    ndarray of shape (n_rows,)
+
+    Examples
+    --------
+    >>> from credal_sklearn.measures import generalized_hartley
+    >>> from credal_sklearn.sets import ProbabilityIntervals
+    >>> generalized_hartley(ProbabilityIntervals.from_binary([0, 0.5], [1, 0.5]))
+    array([1., 0.])
+    """
+    check_credal(credal)
+    check_hartley_size(credal.n_classes)
+    return _hartley(credal)
+
+
+def generalized_shannon(credal: CredalSet) -> Floats:
+    """Derived aleatoric uncertainty (AD): `upper_entropy` - `generalized_hartley`.
+
+    It ranks errors badly, and takes at most 12 classes.
+
+    Parameters
+    ----------
+    credal : CredalSet
+
+    Returns
+    -------
+    ndarray of shape (n_rows,)
+
+    Examples
+    --------
+    >>> from credal_sklearn.measures import generalized_shannon
+    >>> from credal_sklearn.sets import ProbabilityIntervals
+    >>> generalized_shannon(ProbabilityIntervals.from_binary([0, 0.5], [1, 0.5]))
+    array([0., 1.])
+    """
+    hartley = generalized_hartley(credal)
+    return upper_entropy(credal) - hartley
+
+
+def check_hartley_size(n_classes: int) -> None:
+    """Refuse a number of classes that has too many subsets."""
+    if n_classes > MAX_CLASSES:
+        raise ValueError(
+            f"The generalised Hartley measure visits all 2**{n_classes} subsets of "
+            f"the classes, and takes at most {MAX_CLASSES} classes. Use "
+            "epistemic_predictive instead."
+        )
+
+
+def _subset_weight(size: int, n_classes: int) -> float:
+    """The weight of a subset's lower probability, with the Möbius sums expanded."""
+    others = n_classes - size
+    return fsum((-1) ** j * comb(others, j) * log2(size + j) for j in range(others + 1))
+
+
+@shared
+def _hartley(credal: CredalSet) -> Floats:
+    n_classes = credal.n_classes
+    if n_classes == 2:
+        return credal.upper[:, 1] - credal.lower[:, 1]
+    total = np.full(len(credal), log2(n_classes))
+    for size in range(1, n_classes):
+        weight = _subset_weight(size, n_classes)
+        for subset in combinations(range(n_classes), size):
+            indicator = np.bincount(subset, minlength=n_classes)
+            total += weight * credal.lower_expectation(indicator)
+    # The terms cancel for a single distribution, but for their rounding.
+    return np.where(total > 1e-11, total, 0)

@@ -1,0 +1,27 @@
+"""Quantities that several measures of one batch need, computed once."""
+
+from collections.abc import Callable
+from functools import wraps
+
+import numpy as np
+
+from .._typing import Floats
+from ..sets import CredalSet
+from ..sets._base import check_credal, memoized
+
+
+def shared(compute: Callable[[CredalSet], Floats]) -> Callable[[CredalSet], Floats]:
+    """Run ``compute`` on small pieces of a batch, and remember the result."""
+
+    @memoized
+    @wraps(compute)
+    def remembered(credal: CredalSet) -> Floats:
+        if credal.n_classes <= 2:  # These are closed forms in the batch's own bounds.
+            return compute(credal)
+        return credal._map_parts(compute, np.empty(len(credal)))
+
+    def lookup(credal: CredalSet) -> Floats:
+        check_credal(credal)
+        return remembered(credal).copy()
+
+    return lookup

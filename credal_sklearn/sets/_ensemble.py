@@ -1,0 +1,164 @@
+"""The credal set of an ensemble whose members' prior is only partly known."""
+
+from collections.abc import Iterator
+from numbers import Real
+from typing import Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy.sparse import csr_array
+
+from .._typing import Floats, Ints
+from ._arrays import as_distributions, as_finite, blocks, ratio
+from ._base import CredalSet, Rows, memoized
+from ._prior import ImprecisePrior
+
+
+def mix_rows(table: Floats, index: Ints, weights: Floats) -> Floats:
+    """Σ_m weights[..., m] × table[index[:, m]], with no (n, M, K) tensor."""
+    n_rows, n_members = index.shape
+    weights = np.broadcast_to(weights, index.shape)
+    mixed = np.empty((n_rows, table.shape[1]))
+    for rows in blocks(n_rows, n_members):
+        block = index[rows]
+        starts = np.arange(0, block.size + 1, n_members, dtype=block.dtype)
+        parts = (weights[rows].ravel(), block.ravel(), starts)
+        mixed[rows] = csr_array(parts, shape=(len(block), len(table))) @ table
+    return mixed
+
+
+class EnsembleCredalSet(CredalSet):
+    r"""The posterior means of an ensemble, over a set of priors on its members.
+
+    Parameters
+    ----------
+    probas : array-like of shape (n_rows, n_members, n_classes)
+        Each member's predicted distribution, from any model.
+    likelihoods : array-like of shape (n_members,), default=None
+        How well each member explains the data; positive, and equal by default.
+    delta : float, default=2.0
+        The factor by which a member's prior weight may differ from the uniform one.
+        1 gives a single distribution, and ``inf`` the members' convex hull.
+
+    Notes
+    -----
+    With :math:`M` members of likelihoods :math:`l_m`, the set is
+
+    .. math::
+        Q = \left\{ \frac{\sum_m w_m l_m p_m}{\sum_m w_m l_m} :
+        \frac{1}{\delta M} \le w_m \le \frac{\delta}{M}, \sum_m w_m = 1 \right\}
+
+    and its centre belongs to the uniform prior. Bounds are exact.
+
+    Examples
+    --------
+    >>> from credal_sklearn.sets import EnsembleCredalSet
+    >>> credal = EnsembleCredalSet([[[0.2, 0.8], [0.6, 0.4]]], delta=2)
+    >>> credal.lower, credal.center, credal.upper
+    (array([[0.3, 0.5]]), array([[0.4, 0.6]]), array([[0.5, 0.7]]))
+    """
+
+    def __init__(
+        self,
+        probas: ArrayLike,
+        likelihoods: ArrayLike | None = None,
+        delta: float = 2.0,
+    ) -> None:
+        probas = as_distributions(
+            probas, "probas", ("n_rows", "n_members", "n_classes")
+        )
+        n_rows, n_members, n_classes = probas.shape
+        if likelihoods is None:
+            likelihoods = np.ones(n_members)
+        likelihoods = as_finite(likelihoods, "likelihoods")
+        if likelihoods.shape != (n_members,) or (likelihoods <= 0).any():
+            raise ValueError(
+                f"likelihoods must hold one positive number for each of the "
+                f"{n_members} members; got {likelihoods}."
+            )
+        if not (isinstance(delta, Real) and delta >= 1):
+            raise ValueError(f"delta must be a number in [1, inf]; got {delta!r}.")
+        self._hold(
+            probas.reshape(-1, n_classes),
+            np.arange(n_rows * n_members).reshape(n_rows, n_members),
+            ImprecisePrior(likelihoods / likelihoods.max(), float(delta)),
+        )
+
+    @classmethod
+    def _from_table(cls, table: Floats, index: Ints, prior: ImprecisePrior) -> Self:
+        """The batch with ``probas = table[index]``, which is never built."""
+        credal = cls.__new__(cls)
+        credal._hold(table, index, prior)
+        return credal
+
+    def _hold(self, table: Floats, index: Ints, prior: ImprecisePrior) -> None:
+        super().__init__(len(index), table.shape[1])
+        self._table, self._index, self._prior = table, index, prior
+
+    @property
+    @memoized
+    def center(self) -> Floats:
+        """The posterior mean under the uniform prior, of shape (n_rows, n_classes)."""
+        likelihoods = self._prior.likelihoods
+        center = mix_rows(self._table, self._index, likelihoods / likelihoods.sum())
+        return np.minimum(center, 1, out=center)
+
+    def minimizer(self, f: Floats) -> Floats:
+        """Give the most prior weight to the members that lower the mean of ``f``."""
+        f, prior = self._as_function(f), self._prior
+        if prior.is_precise:
+            return self.center.copy()
+        points = np.empty(f.shape)
+        base = prior.base * prior.likelihoods.sum()
+        for rows, index in self._blocks():
+            values = np.empty(index.shape)
+            for part in blocks(len(index), index.shape[1] * self.n_classes):
+                probas = self._table.take(index[part], axis=0)
+                np.matmul(probas, f[rows][part, :, None], out=values[part, :, None])
+            _, chosen = prior.minimize(values)
+            weights = prior.likelihoods[chosen] * prior.extra
+            leaves = np.take_along_axis(index, chosen, axis=1)
+            total = base * self.center[rows] + mix_rows(self._table, leaves, weights)
+            points[rows] = total / (base + weights.sum(axis=1, keepdims=True))
+        return points
+
+    def lower_ratio(
+        self, first: ArrayLike, second: ArrayLike, ceiling: ArrayLike = np.inf
+    ) -> Floats:
+        """See `CredalSet.lower_ratio`."""
+        first, second = self._as_classes(first), self._as_classes(second)
+        ceiling = np.broadcast_to(ceiling, len(self))
+        if self._prior.is_precise:
+            every = np.arange(len(self))
+            precise = ratio(self.center[every, first], self.center[every, second])
+            return np.minimum(precise, ceiling)
+        ratios = np.empty(len(self))
+        for rows, index in self._blocks():
+            starts = np.multiply(index, self.n_classes, dtype=np.intp)
+            ratios[rows], _ = self._prior.minimize(
+                self._table.take(starts + first[rows, None]),
+                self._table.take(starts + second[rows, None]),
+                ceiling[rows],
+            )
+        return ratios
+
+    def _class_bounds(self, sign: float) -> Floats:
+        if self._prior.is_precise:
+            return self.center
+        bounds = np.empty((len(self), self.n_classes))
+        for rows in blocks(len(self), self._index.shape[1] * self.n_classes):
+            probas = self._table.take(self._index[rows], axis=0).transpose(0, 2, 1)
+            values = np.multiply(probas, sign, order="C")
+            least, _ = self._prior.minimize(values.reshape(-1, values.shape[2]))
+            bounds[rows] = least.reshape(-1, self.n_classes)
+        return np.minimum(np.abs(bounds), 1, out=bounds)
+
+    def _blocks(self) -> Iterator[tuple[slice, Ints]]:
+        return ((rows, self._index[rows]) for rows in blocks(*self._index.shape))
+
+    def _subset(self, rows: Rows) -> Self:
+        subset = self._from_table(self._table, self._index[rows], self._prior)
+        for name, values in self._memo.items():
+            subset._memo[name] = values[rows]
+            subset._memo[name].flags.writeable = False
+        return subset

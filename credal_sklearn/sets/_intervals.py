@@ -1,0 +1,152 @@
+"""Credal sets given by a lower and an upper probability for each class."""
+
+from copy import copy
+from typing import Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from .._typing import Bools, Floats
+from ._arrays import TOLERANCE, as_distributions, as_probabilities, ratio
+from ._base import CredalSet, Rows
+
+_AXES = ("n_rows", "n_classes")
+
+
+def _refuse(rows: Bools, problem: str) -> None:
+    if rows.any():
+        raise ValueError(f"In row {np.argmax(rows)}, {problem}.")
+
+
+def _tighten(lower: Floats, upper: Floats) -> tuple[Floats, Floats]:
+    """Move each bound to the nearest value that some distribution reaches."""
+    least = upper - (upper.sum(axis=1, keepdims=True) - 1)
+    most = lower + (1 - lower.sum(axis=1, keepdims=True))
+    # A move of the size of rounding would only wipe out tiny probabilities.
+    lower = np.where(least > lower + 1e-13, least, lower)
+    upper = np.where(most < upper - 1e-13, most, upper)
+    upper = np.clip(upper, 0, 1)
+    return np.minimum(lower, upper), upper
+
+
+class ProbabilityIntervals(CredalSet):
+    """All distributions whose probabilities lie between two bounds.
+
+    The bounds are tightened to the values that some distribution reaches.
+
+    Parameters
+    ----------
+    lower, upper : array-like of shape (n_rows, n_classes)
+        Bounds on the probability of each class.
+    center : array-like of shape (n_rows, n_classes), default=None
+        A best guess inside each set. By default it lies the same fraction of the
+        way from ``lower`` to ``upper`` for every class.
+
+    Examples
+    --------
+    >>> from credal_sklearn.sets import ProbabilityIntervals
+    >>> credal = ProbabilityIntervals([[0.5, 0.1, 0.1]], [[1.0, 0.3, 0.2]])
+    >>> credal.upper
+    array([[0.8, 0.3, 0.2]])
+    >>> credal.upper_expectation([0, 1, 2])
+    array([0.7])
+    """
+
+    def __init__(
+        self, lower: ArrayLike, upper: ArrayLike, center: ArrayLike | None = None
+    ) -> None:
+        lower = as_probabilities(lower, "lower", _AXES)
+        upper = as_probabilities(upper, "upper", _AXES)
+        if lower.shape != upper.shape:
+            raise ValueError(
+                "lower and upper must have the same shape; got "
+                f"{lower.shape} and {upper.shape}."
+            )
+        _refuse((lower > upper + TOLERANCE).any(axis=1), "lower is above upper")
+        empty = "the bounds hold no distribution"
+        _refuse(lower.sum(axis=1) > 1 + TOLERANCE, f"{empty}: lower sums to over 1")
+        _refuse(upper.sum(axis=1) < 1 - TOLERANCE, f"{empty}: upper sums to under 1")
+        lower, upper = _tighten(lower, upper)
+
+        if center is None:
+            width = upper - lower
+            share = np.clip(ratio(1 - lower.sum(axis=1), width.sum(axis=1)), 0, 1)
+            center = lower + share[:, None] * width
+        else:
+            center = as_distributions(center, "center", _AXES)
+            if center.shape != lower.shape:
+                raise ValueError(
+                    f"center must have the shape of the bounds, {lower.shape}; "
+                    f"got {center.shape}."
+                )
+            outside = (center < lower - TOLERANCE) | (center > upper + TOLERANCE)
+            _refuse(outside.any(axis=1), "center lies outside the bounds")
+        self._hold(np.minimum(lower, center), np.maximum(upper, center), center)
+
+    @classmethod
+    def from_binary(cls, a: ArrayLike, b: ArrayLike) -> Self:
+        """Build two-class sets from bounds on the second class.
+
+        Parameters
+        ----------
+        a, b : float or array-like of shape (n_rows,)
+            The lower and the upper probability of the second class.
+
+        Examples
+        --------
+        >>> from credal_sklearn.sets import ProbabilityIntervals
+        >>> ProbabilityIntervals.from_binary([0.25], [0.5]).upper
+        array([[0.75, 0.5 ]])
+        """
+        a = as_probabilities(np.atleast_1d(a), "a", _AXES[:1])
+        b = as_probabilities(np.atleast_1d(b), "b", _AXES[:1])
+        if a.shape != b.shape:
+            raise ValueError(
+                f"a and b must have the same length; got {len(a)} and {len(b)}."
+            )
+        return cls(np.column_stack([1 - b, a]), np.column_stack([1 - a, b]))
+
+    @property
+    def lower(self) -> Floats:
+        """The least probability of each class, of shape (n_rows, n_classes)."""
+        return self._lower
+
+    @property
+    def upper(self) -> Floats:
+        """The greatest probability of each class, of shape (n_rows, n_classes)."""
+        return self._upper
+
+    @property
+    def center(self) -> Floats:
+        """A distribution inside each set, of shape (n_rows, n_classes)."""
+        return self._center
+
+    def minimizer(self, f: Floats) -> Floats:
+        """Start from the lower bounds and fill the cheapest classes first."""
+        order = np.argsort(self._as_function(f), axis=1, kind="stable")
+        room = np.take_along_axis(self.upper - self.lower, order, axis=1)
+        spare = 1 - self.lower.sum(axis=1, keepdims=True)
+        filled = np.clip(spare - (room.cumsum(axis=1) - room), 0, room)
+        extra = np.empty_like(filled)
+        np.put_along_axis(extra, order, filled, axis=1)
+        return self.lower + extra
+
+    def lower_ratio(
+        self, first: ArrayLike, second: ArrayLike, ceiling: ArrayLike = np.inf
+    ) -> Floats:
+        """See `CredalSet.lower_ratio`; one distribution reaches both bounds."""
+        rows = np.arange(len(self))
+        lower = self.lower[rows, self._as_classes(first)]
+        upper = self.upper[rows, self._as_classes(second)]
+        return np.minimum(ratio(lower, upper), ceiling)
+
+    def _hold(self, lower: Floats, upper: Floats, center: Floats) -> None:
+        CredalSet.__init__(self, *lower.shape)
+        for values in (lower, upper, center):
+            values.flags.writeable = False
+        self._lower, self._upper, self._center = lower, upper, center
+
+    def _subset(self, rows: Rows) -> Self:
+        subset = copy(self)
+        subset._hold(self.lower[rows], self.upper[rows], self.center[rows])
+        return subset

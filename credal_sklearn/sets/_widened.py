@@ -1,0 +1,53 @@
+"""Credal sets mixed with complete ignorance."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from .._typing import Floats
+from ._base import CredalSet, Rows, memoized
+
+
+class WidenedCredalSet(CredalSet):
+    """The mixture (1 - ε) Q + ε × simplex, with one ``ignorance`` ε for each row."""
+
+    def __init__(self, credal: CredalSet, ignorance: Floats) -> None:
+        super().__init__(len(credal), credal.n_classes)
+        self._credal = credal
+        self._ignorance = ignorance
+
+    @property
+    @memoized
+    def center(self) -> Floats:
+        return self._mix(self._credal.center, 1 / self.n_classes)
+
+    @property
+    @memoized
+    def lower(self) -> Floats:
+        return self._mix(self._credal.lower, float(self.n_classes == 1))
+
+    @property
+    @memoized
+    def upper(self) -> Floats:
+        return self._mix(self._credal.upper, 1.0)
+
+    def minimizer(self, f: Floats) -> Floats:
+        f = self._as_function(f)
+        corner = np.arange(self.n_classes) == f.argmin(axis=1, keepdims=True)
+        return self._mix(self._credal.minimizer(f), corner.astype(float))
+
+    def _mix(self, inner: Floats, outer: Floats | float) -> Floats:
+        share = self._ignorance[:, None]
+        return (1 - share) * inner + share * outer
+
+    def _subset(self, rows: Rows) -> "WidenedCredalSet":
+        return WidenedCredalSet(self._credal[rows], self._ignorance[rows])
+
+    def _parts(self) -> Iterator[tuple[Rows, CredalSet]]:
+        """Hand over untouched rows as they were, so that closed forms still apply."""
+        widened = self._ignorance > 0
+        plain, strange = np.flatnonzero(~widened), np.flatnonzero(widened)
+        for rows, part in self._credal[plain]._parts():
+            yield plain[rows], part
+        for rows, part in CredalSet._parts(self[strange]):
+            yield strange[rows], part
