@@ -41,6 +41,12 @@ def take_rows(X: Data, rows: slice | NDArray[Any]) -> Data:
     return _safe_indexing(X, rows)
 
 
+def take_columns(X: Data, columns: NDArray[Any]) -> Data:
+    """Select columns by position, keeping the type of a data frame."""
+    table = np.array(X, dtype=object) if isinstance(X, list) else X
+    return _safe_indexing(table, columns, axis=1)
+
+
 def progress(steps: Iterable[T], total: int, verbose: int, title: str) -> Iterable[T]:
     """Show a progress bar while ``steps`` are consumed, if ``verbose``."""
     if not verbose:

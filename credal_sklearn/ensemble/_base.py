@@ -1,0 +1,238 @@
+"""From a fitted ensemble to credal sets: the code that both classifiers share."""
+
+from abc import abstractmethod
+from numbers import Integral
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+from sklearn.frozen import FrozenEstimator
+from sklearn.utils import check_consistent_length, check_scalar
+from sklearn.utils.validation import check_is_fitted
+
+from .._base import BaseCredalClassifier
+from .._rows import Arrays, as_indexable, iter_chunks
+from .._typing import Data, Estimator, Floats, Ints, Labels
+from .._validation import (
+    atomic_fit,
+    check_choice,
+    check_number,
+    check_target,
+    check_weights,
+    encode_labels,
+)
+from .._wrappers import copy_input_attributes, thaw
+from ..sets import CredalSet, EnsembleCredalSet, ProbabilityIntervals
+from ..sets._arrays import blocks
+from ..sets._ensemble import mix_rows
+from ..sets._prior import ImprecisePrior
+from ..sets._widened import WidenedCredalSet
+from . import _leaves
+from ._boxes import Boxes
+from ._members import (
+    check_ensemble,
+    has_leaves,
+    member_probas,
+    require_leaves,
+    vote_weights,
+)
+from ._novelty import fit_novelty, ignorance, novelty_of
+
+# Log-losses are added up as whole multiples of this, so that the sum does not depend
+# on how the rows were cut into chunks.
+_LOSS_UNIT = 2.0**-56
+
+
+class BaseCredalEnsemble(BaseCredalClassifier):
+    """A credal classifier around the ensemble that `_make_ensemble` provides."""
+
+    smoothing: float
+    credal_set: str
+    delta: float
+    alpha: float
+    novelty: float | None
+    n_jobs: int | None
+    verbose: int
+
+    # Each is None in a model whose kind of members or of set has no use for it.
+    likelihoods_: Any
+    novelty_threshold_: Any
+    novelty_scale_: Any
+    _leaf_numbers: Ints | None
+    _leaf_probas: Floats | None
+    _leaf_bounds: Floats | None
+    _boxes: Boxes | None
+
+    @abstractmethod
+    def _make_ensemble(self) -> Estimator:
+        """A new ensemble, ready to be fitted, or a frozen one."""
+
+    def _fit_ensemble(
+        self, ensemble: Estimator, X: Data, y: Labels, weights: Floats | None
+    ) -> None:
+        ensemble.fit(X, y, **({} if weights is None else {"sample_weight": weights}))
+
+    @atomic_fit
+    def fit(
+        self, X: Data, y: ArrayLike, sample_weight: ArrayLike | None = None
+    ) -> Self:
+        """Fit the ensemble, unless it is frozen, and weigh its members.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_rows, n_features)
+        y : array-like of shape (n_rows,)
+        sample_weight : array-like of shape (n_rows,), default=None
+            Weights shape the members and their likelihoods. They add no evidence.
+
+        Returns
+        -------
+        self
+        """
+        estimator = self._make_ensemble()
+        self._check_parameters(thaw(estimator))
+        y = check_target(self, y)
+        X = as_indexable(X)
+        check_consistent_length(X, y)
+        weights = check_weights(sample_weight, len(y))
+        self._fit_ensemble(estimator, X, y, None if sample_weight is None else weights)
+
+        self.estimator_ = estimator
+        self.classes_ = estimator.classes_
+        copy_input_attributes(estimator, self)
+        ensemble = thaw(estimator)
+        if getattr(ensemble, "n_outputs_", 1) != 1:
+            raise ValueError(
+                "The frozen ensemble has several outputs; it may have one."
+            )
+        self._leaf_numbers = self._leaf_probas = self._leaf_bounds = self._boxes = None
+        self.likelihoods_ = self.novelty_threshold_ = self.novelty_scale_ = None
+        if has_leaves(ensemble):
+            self._fit_leaves(X, y, weights)
+        if self.credal_set == "prior":
+            self.likelihoods_ = self._fit_likelihoods(X, y, weights)
+        return self
+
+    @property
+    def feature_importances_(self) -> Floats:
+        """The wrapped forest's impurity-based importances."""
+        check_is_fitted(self)
+        return self.estimator_.feature_importances_
+
+    def _check_parameters(self, ensemble: Estimator) -> None:
+        check_number(self.smoothing, "smoothing", "[0, inf)")
+        check_choice(
+            self.credal_set, "credal_set", ["prior", "dirichlet", "possibilistic"]
+        )
+        check_number(self.delta, "delta", "[1, inf]")
+        check_number(self.alpha, "alpha", "(0, 1]")
+        check_scalar(self.verbose, "verbose", Integral, min_val=0)
+        check_ensemble(ensemble)
+        if self.credal_set != "prior":
+            require_leaves(ensemble, f"credal_set={self.credal_set!r}")
+        if self.novelty is not None:
+            check_number(self.novelty, "novelty", "(0, 0.5)")
+            require_leaves(ensemble, "novelty")
+
+    def _fit_leaves(self, X: Data, y: Labels, weights: Floats) -> None:
+        ensemble = thaw(self.estimator_)
+        self._leaf_numbers = numbers = _leaves.number_leaves(ensemble)
+        proportions = _leaves.leaf_proportions(ensemble)
+        evidence = _leaves.leaf_evidence(ensemble, numbers, X)
+        if not isinstance(self.estimator_, FrozenEstimator):
+            evidence = _leaves.deflate_evidence(evidence, ensemble, len(y))
+
+        if self.credal_set == "possibilistic":
+            # A smoothed estimate may fall outside the cut; the mode never does.
+            self._leaf_probas = proportions
+            self._leaf_bounds = _leaves.possibilistic_bounds(
+                proportions, evidence, self.alpha
+            )
+        else:
+            self._leaf_probas = _leaves.smooth(proportions, evidence, self.smoothing)
+        if self.credal_set == "dirichlet":
+            self._leaf_bounds = _leaves.dirichlet_bounds(
+                proportions, evidence, self.smoothing
+            )
+        if self.novelty is not None:
+            self._boxes, self.novelty_threshold_, self.novelty_scale_ = fit_novelty(
+                ensemble, numbers, X, y, weights > 0, self.novelty
+            )
+
+    def _fit_likelihoods(self, X: Data, y: Labels, weights: Floats) -> Floats:
+        """exp(-mean log-loss) of each member, times its weight in a vote."""
+        columns = encode_labels(y, self.classes_)
+        # A label that a frozen ensemble never saw is as bad for every member.
+        weights = np.where(columns >= 0, weights, 0)
+        if not weights.any():
+            raise ValueError(
+                f"None of the labels in y is among the classes {self.classes_} of the "
+                "frozen ensemble."
+            )
+        losses = iter_chunks(
+            self._member_losses,
+            X,
+            columns,
+            weights / weights.sum() / _LOSS_UNIT,
+            row_bytes=self._row_bytes(),
+            n_jobs=self.n_jobs,
+            verbose=self.verbose,
+        )
+        return np.exp(-_LOSS_UNIT * sum(losses)) * vote_weights(thaw(self.estimator_))
+
+    def _member_losses(self, X: Data, columns: Ints, weights: Floats) -> Ints:
+        table, index = self._as_table(self._members(X))
+        total = np.zeros(index.shape[1], dtype=np.int64)
+        for rows in blocks(*index.shape):
+            probas = np.maximum(
+                table[index[rows], columns[rows, None]], np.finfo(float).eps
+            )
+            total += (
+                (-np.log(probas) * weights[rows, None]).astype(np.int64).sum(axis=0)
+            )
+        return total
+
+    def _members(self, X: Data) -> NDArray[Any]:
+        """What the members say: leaves, of shape (n, M), or else (n, M, K) probas."""
+        if self._leaf_numbers is None:
+            return member_probas(thaw(self.estimator_), X)
+        return _leaves.find_leaves(thaw(self.estimator_), self._leaf_numbers, X)
+
+    def _as_table(self, members: NDArray[Any]) -> tuple[Floats, Ints]:
+        """Distributions, and the (n, M) row numbers that pick each member's."""
+        if self._leaf_probas is not None:
+            return self._leaf_probas, members
+        table = members.reshape(-1, members.shape[2])
+        return table, np.arange(len(table)).reshape(members.shape[:2])
+
+    def _encode(self, X: Data) -> Arrays:
+        members = self._members(X)
+        if self._boxes is None:
+            return (members,)
+        return members, novelty_of(thaw(self.estimator_), self._boxes, X, members)
+
+    def _decode(self, *arrays: NDArray[Any]) -> CredalSet:
+        members, *novelty = arrays
+        table, index = self._as_table(members)
+        credal: CredalSet
+        if self._leaf_bounds is None:
+            check_number(self.delta, "delta", "[1, inf]")
+            voting = self.likelihoods_ > 0
+            prior = ImprecisePrior(self.likelihoods_[voting], self.delta)
+            index = index if voting.all() else index[:, voting]
+            credal = EnsembleCredalSet._from_table(table, index, prior)
+        else:
+            equal = np.full(index.shape[1], 1 / index.shape[1])
+            means = (mix_rows(t, index, equal) for t in (*self._leaf_bounds, table))
+            credal = ProbabilityIntervals(*means)
+        if not novelty:
+            return credal
+        return WidenedCredalSet(
+            credal, ignorance(novelty[0], self.novelty_threshold_, self.novelty_scale_)
+        )
+
+    def _row_bytes(self) -> int:
+        n_members, n_classes = len(self.estimator_.estimators_), len(self.classes_)
+        is_tensor = self._leaf_numbers is None
+        per_member = _leaves.BYTES_PER_TREE + 24 * n_classes * is_tensor
+        return n_members * per_member + 128 * n_classes

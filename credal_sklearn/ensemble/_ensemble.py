@@ -1,0 +1,114 @@
+"""Credal predictions from any of scikit-learn's averaging ensembles."""
+
+from sklearn.ensemble import RandomForestClassifier
+from sklearn.utils import Tags
+
+from .._typing import Estimator, Seed
+from .._wrappers import copy_input_tags, seeded_clone
+from ._base import BaseCredalEnsemble
+
+
+class CredalEnsembleClassifier(BaseCredalEnsemble):
+    """Predict a set of distributions from the members of an ensemble.
+
+    Members that are not decision trees have no leaves. Their probabilities are used
+    as they are, without ``smoothing``; only ``credal_set="prior"`` applies to them,
+    and ``novelty`` does not.
+
+    Parameters
+    ----------
+    estimator : estimator, default=None
+        A ``RandomForestClassifier`` (the default), ``ExtraTreesClassifier``,
+        ``BaggingClassifier`` or soft ``VotingClassifier``, whose weights multiply the
+        likelihoods. One that is already trained goes in as ``FrozenEstimator(model)``;
+        `fit` then only weighs its members. For ``novelty``, give it the training rows.
+    smoothing : float, default=1.0
+        Added to each class's count in each leaf; 1 is Laplace's correction. With
+        many classes, ``2 / n_classes`` keeps small leaves from being swamped.
+    credal_set : {"prior", "dirichlet", "possibilistic"}, default="prior"
+        Where the imprecision comes from.
+
+        - "prior": the members disagree, and their weights are known only up to a
+          factor ``delta``.
+        - "dirichlet": each leaf holds few rows. Its bounds are those of the imprecise
+          Dirichlet model, of strength ``n_classes * smoothing``.
+        - "possibilistic": each leaf holds few rows. Its bounds are the ``alpha``-cut
+          of their likelihood, and ``smoothing`` is not used.
+    delta : float, default=2.0
+        From 1, a single distribution, to ``inf``, the members' convex hull.
+    alpha : float, default=0.15
+        The level of the possibilistic cut, in (0, 1]. Lower is wider.
+    novelty : float, default=None
+        The share of ordinary rows, in (0, 0.5), that count as far from the training
+        data. Past that distance the sets widen toward the whole simplex. The model
+        then stores a box for each leaf, which reveals training values. Without
+        bootstrap, finding the distance takes five more fits.
+    n_jobs : int, default=None
+        The number of jobs that share the rows to predict. The ensemble is trained
+        with its own ``n_jobs``.
+    random_state : int, RandomState instance or None, default=None
+        Seeds the ensemble, unless it has a seed of its own.
+    verbose : int, default=0
+        If positive, show a progress bar on work of several chunks. It needs the
+        ``plot`` extra.
+
+    Attributes
+    ----------
+    estimator_ : estimator
+        The fitted ensemble.
+    classes_ : ndarray of shape (n_classes,)
+        The labels, in the order of all per-class outputs.
+    likelihoods_ : ndarray of shape (n_members,) or None
+        exp(-mean log-loss) of each member on the rows given to `fit`, for
+        ``credal_set="prior"``.
+    novelty_threshold_, novelty_scale_ : float or None
+        The distance at which widening starts, and the further distance at which it
+        reaches 1 - 1/e, if ``novelty`` is set.
+    n_features_in_ : int
+        Number of columns seen in `fit`.
+    feature_names_in_ : ndarray of shape (n_features_in_,)
+        Their names, if X had names.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_iris
+    >>> from sklearn.ensemble import BaggingClassifier
+    >>> from sklearn.naive_bayes import GaussianNB
+    >>> from credal_sklearn import CredalEnsembleClassifier
+    >>> X, y = load_iris(return_X_y=True)
+    >>> model = CredalEnsembleClassifier(BaggingClassifier(GaussianNB()), random_state=0)
+    >>> model.fit(X, y).predict_set(X[:1])
+    array([[ True, False, False]])
+    """
+
+    def __init__(
+        self,
+        estimator: Estimator | None = None,
+        *,
+        smoothing: float = 1.0,
+        credal_set: str = "prior",
+        delta: float = 2.0,
+        alpha: float = 0.15,
+        novelty: float | None = None,
+        n_jobs: int | None = None,
+        random_state: Seed = None,
+        verbose: int = 0,
+    ) -> None:
+        self.estimator = estimator
+        self.smoothing = smoothing
+        self.credal_set = credal_set
+        self.delta = delta
+        self.alpha = alpha
+        self.novelty = novelty
+        self.n_jobs = n_jobs
+        self.random_state = random_state
+        self.verbose = verbose
+
+    def _template(self) -> Estimator:
+        return RandomForestClassifier() if self.estimator is None else self.estimator
+
+    def _make_ensemble(self) -> Estimator:
+        return seeded_clone(self._template(), self.random_state)
+
+    def __sklearn_tags__(self) -> Tags:
+        return copy_input_tags(self._template(), super().__sklearn_tags__())

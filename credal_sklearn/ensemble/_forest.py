@@ -1,0 +1,176 @@
+"""The credal random forest."""
+
+from collections.abc import Callable
+from copy import copy
+from typing import Any
+
+from numpy.typing import ArrayLike
+from sklearn.ensemble import RandomForestClassifier
+from sklearn.utils import Tags
+from sklearn.utils.validation import check_is_fitted
+
+from .._typing import Data, Estimator, Floats, Labels, Seed
+from .._wrappers import copy_input_tags
+from ._base import BaseCredalEnsemble
+
+
+class CredalRandomForestClassifier(BaseCredalEnsemble):
+    """A random forest that predicts a set of distributions for each row.
+
+    It takes the place of ``RandomForestClassifier``: the same parameters and seed
+    grow the same trees.
+
+    Parameters
+    ----------
+    n_estimators : int, default=100
+        The number of trees.
+    smoothing : float, default=1.0
+        Added to each class's count in each leaf; 1 is Laplace's correction. With
+        many classes, ``2 / n_classes`` keeps small leaves from being swamped.
+    credal_set : {"prior", "dirichlet", "possibilistic"}, default="prior"
+        Where the imprecision comes from.
+
+        - "prior": the members disagree, and their weights are known only up to a
+          factor ``delta``.
+        - "dirichlet": each leaf holds few rows. Its bounds are those of the imprecise
+          Dirichlet model, of strength ``n_classes * smoothing``.
+        - "possibilistic": each leaf holds few rows. Its bounds are the ``alpha``-cut
+          of their likelihood, and ``smoothing`` is not used.
+    delta : float, default=2.0
+        From 1, a single distribution, to ``inf``, the members' convex hull.
+    alpha : float, default=0.15
+        The level of the possibilistic cut, in (0, 1]. Lower is wider.
+    novelty : float, default=None
+        The share of ordinary rows, in (0, 0.5), that count as far from the training
+        data. Past that distance the sets widen toward the whole simplex. The model
+        then stores a box for each leaf, which reveals training values. Without
+        bootstrap, finding the distance takes five more fits.
+    criterion, max_depth, min_samples_split, min_samples_leaf, max_features
+        As in ``RandomForestClassifier``.
+    min_weight_fraction_leaf, max_leaf_nodes, min_impurity_decrease, ccp_alpha
+        As in ``RandomForestClassifier``.
+    bootstrap, max_samples, oob_score, warm_start, class_weight, monotonic_cst
+        As in ``RandomForestClassifier``.
+    n_jobs : int, default=None
+        The number of jobs that grow trees, and that share the rows to predict.
+    random_state : int, RandomState instance or None, default=None
+        Seeds the trees.
+    verbose : int, default=0
+        If positive, report on the trees as they grow, and show a progress bar on
+        work of several chunks. The bar needs the ``plot`` extra.
+    categorical_features : array-like or "from_dtype", default=None
+        As in ``RandomForestClassifier``, from scikit-learn 1.10. These columns do
+        not count toward ``novelty``.
+
+    Attributes
+    ----------
+    estimator_ : RandomForestClassifier
+        The plain forest.
+    classes_ : ndarray of shape (n_classes,)
+        The labels, in the order of all per-class outputs.
+    likelihoods_ : ndarray of shape (n_members,) or None
+        exp(-mean log-loss) of each member on the rows given to `fit`, for
+        ``credal_set="prior"``.
+    novelty_threshold_, novelty_scale_ : float or None
+        The distance at which widening starts, and the further distance at which it
+        reaches 1 - 1/e, if ``novelty`` is set.
+    n_features_in_ : int
+        Number of columns seen in `fit`.
+    feature_names_in_ : ndarray of shape (n_features_in_,)
+        Their names, if X had names.
+
+    Examples
+    --------
+    >>> from credal_sklearn import CredalRandomForestClassifier
+    >>> X, y = [[0]] * 8 + [[1]] * 2, ["no"] * 8 + ["yes"] * 2
+    >>> forest = CredalRandomForestClassifier(credal_set="dirichlet", bootstrap=False)
+    >>> forest.fit(X, y).predict_proba([[0]])
+    array([[0.9, 0.1]])
+    >>> forest.predict_interval([[0], [1]])[:, 1]  # bounds on "yes"
+    array([[0. , 0.2],
+           [0.5, 1. ]])
+    """
+
+    def __init__(
+        self,
+        n_estimators: int = 100,
+        *,
+        smoothing: float = 1.0,
+        credal_set: str = "prior",
+        delta: float = 2.0,
+        alpha: float = 0.15,
+        novelty: float | None = None,
+        criterion: str = "gini",
+        max_depth: int | None = None,
+        min_samples_split: int | float = 2,
+        min_samples_leaf: int | float = 1,
+        min_weight_fraction_leaf: float = 0.0,
+        max_features: str | float | None = "sqrt",
+        max_leaf_nodes: int | None = None,
+        min_impurity_decrease: float = 0.0,
+        bootstrap: bool = True,
+        oob_score: bool | Callable[..., float] = False,
+        n_jobs: int | None = None,
+        random_state: Seed = None,
+        verbose: int = 0,
+        warm_start: bool = False,
+        class_weight: str | dict[Any, float] | None = None,
+        ccp_alpha: float = 0.0,
+        max_samples: float | None = None,
+        monotonic_cst: ArrayLike | None = None,
+        categorical_features: ArrayLike | None = None,
+    ) -> None:
+        self.n_estimators = n_estimators
+        self.smoothing = smoothing
+        self.credal_set = credal_set
+        self.delta = delta
+        self.alpha = alpha
+        self.novelty = novelty
+        self.criterion = criterion
+        self.max_depth = max_depth
+        self.min_samples_split = min_samples_split
+        self.min_samples_leaf = min_samples_leaf
+        self.min_weight_fraction_leaf = min_weight_fraction_leaf
+        self.max_features = max_features
+        self.max_leaf_nodes = max_leaf_nodes
+        self.min_impurity_decrease = min_impurity_decrease
+        self.bootstrap = bootstrap
+        self.oob_score = oob_score
+        self.n_jobs = n_jobs
+        self.random_state = random_state
+        self.verbose = verbose
+        self.warm_start = warm_start
+        self.class_weight = class_weight
+        self.ccp_alpha = ccp_alpha
+        self.max_samples = max_samples
+        self.monotonic_cst = monotonic_cst
+        self.categorical_features = categorical_features
+
+    @property
+    def oob_score_(self) -> float:
+        """The plain forest's out-of-bag score, if ``oob_score`` is set."""
+        check_is_fitted(self)
+        return self.estimator_.oob_score_
+
+    def _make_ensemble(self) -> Estimator:
+        forest = RandomForestClassifier()
+        if self.warm_start and hasattr(self, "estimator_"):
+            forest = copy(self.estimator_)
+            forest.estimators_ = list(forest.estimators_)
+        ours, names = self.get_params(), forest.get_params()
+        if (
+            self.categorical_features is not None
+            and "categorical_features" not in names
+        ):
+            raise ValueError("categorical_features needs scikit-learn 1.10 or later.")
+        return forest.set_params(**{name: ours[name] for name in names if name in ours})
+
+    def _fit_ensemble(
+        self, ensemble: Estimator, X: Data, y: Labels, weights: Floats | None
+    ) -> None:
+        # From here on the progress bar reports, not the forest on every chunk.
+        ensemble.fit(X, y, sample_weight=weights).set_params(verbose=0)
+
+    def __sklearn_tags__(self) -> Tags:
+        forest = RandomForestClassifier(criterion=self.criterion)
+        return copy_input_tags(forest, super().__sklearn_tags__())

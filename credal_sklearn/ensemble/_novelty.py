@@ -1,0 +1,72 @@
+"""From the distance to the leaves' boxes to a share of ignorance."""
+
+import numpy as np
+from sklearn.base import clone
+
+from .._rows import take_rows
+from .._splits import stratified_folds
+from .._typing import Bools, Data, Estimator, Floats, Ints, Labels
+from ._boxes import Boxes, box_distances, fit_boxes, numeric_values
+from ._leaves import count_draws, find_all_leaves, number_leaves
+
+
+def box_training_rows(
+    ensemble: Estimator, numbers: Ints, X: Data, used: Bools
+) -> tuple[Boxes, Ints, Bools]:
+    """Box the leaves; also return the rows' leaves, and which trees drew them."""
+    leaves = find_all_leaves(ensemble, numbers, X)
+    draws = count_draws(ensemble, leaves)
+    if draws is None:
+        raise ValueError(
+            "Novelty is the distance to the training rows, but the rows given to fit "
+            "are not those that the trees were grown on. Give a frozen ensemble its "
+            "training rows, in their order, or set novelty on the forest itself."
+        )
+    in_bag = (draws > 0) & used[:, None]
+    values = numeric_values(ensemble, X)
+    return fit_boxes(values, leaves, in_bag, int(numbers.max()) + 1), leaves, in_bag
+
+
+def novelty_of(ensemble: Estimator, boxes: Boxes, X: Data, leaves: Ints) -> Floats:
+    """The mean over trees of each row's distance to its leaf's box."""
+    distances = box_distances(boxes, numeric_values(ensemble, X), leaves)
+    return distances.mean(axis=1, dtype=float)
+
+
+def fit_novelty(
+    ensemble: Estimator, numbers: Ints, X: Data, y: Labels, used: Bools, share: float
+) -> tuple[Boxes, float, float]:
+    """The boxes, the novelty that ``share`` of new rows exceed, and a scale past it."""
+    boxes, leaves, in_bag = box_training_rows(ensemble, numbers, X, used)
+    n_trees = (~in_bag).sum(axis=1)
+    rows = used & (n_trees > 0)
+    if ensemble.bootstrap and rows.any():
+        distances = box_distances(boxes, numeric_values(ensemble, X), leaves)
+        distances[in_bag] = 0
+        usual = distances.sum(axis=1, dtype=float)[rows] / n_trees[rows]
+    else:
+        usual = _out_of_fold_novelty(ensemble, take_rows(X, used), y[used])
+    # With Weibull's positions, a new row exceeds a quantile as often as it should.
+    median, threshold = np.quantile(usual, [0.5, 1 - share], method="weibull")
+    return boxes, float(threshold), float(max(threshold - median, 1e-9))
+
+
+def _out_of_fold_novelty(ensemble: Estimator, X: Data, y: Labels) -> Floats:
+    distances = []
+    for train, test in stratified_folds(y, 5, random_state=0):
+        X_train, X_test = take_rows(X, train), take_rows(X, test)
+        model = clone(ensemble).fit(X_train, y[train])
+        numbers = number_leaves(model)
+        boxes, _, _ = box_training_rows(
+            model, numbers, X_train, np.ones(len(train), bool)
+        )
+        leaves = find_all_leaves(model, numbers, X_test)
+        distances.append(novelty_of(model, boxes, X_test, leaves))
+    return np.concatenate(distances)
+
+
+def ignorance(novelty: Floats, threshold: float, scale: float) -> Floats:
+    """The share ε of the simplex to mix in: 0 up to the threshold, then toward 1."""
+    share = -np.expm1(-np.maximum(novelty - threshold, 0) / scale)
+    # What is left of the trees' opinion still picks the label.
+    return np.minimum(share, 1 - 1e-9)
