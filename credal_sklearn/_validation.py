@@ -23,12 +23,12 @@ def atomic_fit(fit: FitT) -> FitT:
 
     @wraps(fit)
     def guarded(self: Estimator, *args: Any, **kwargs: Any) -> Any:
-        before = vars(self).copy()
+        before = self.__dict__.copy()
         try:
             return fit(self, *args, **kwargs)
         except BaseException:
-            vars(self).clear()
-            vars(self).update(before)
+            self.__dict__.clear()
+            self.__dict__.update(before)
             raise
 
     return cast(FitT, guarded)

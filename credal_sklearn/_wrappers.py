@@ -1,5 +1,7 @@
 """Seeing through, copying and describing the estimators that wrap others."""
 
+from typing import Any
+
 from sklearn.base import clone
 from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import Pipeline
@@ -85,7 +87,7 @@ def seeded_clone(estimator: Estimator, random_state: Seed) -> Estimator:
     if random_state is None:
         return estimator
     rng = check_random_state(random_state)
-    first = rng.randint(2**31) if rng is random_state else random_state
+    first: Any = int(rng.randint(2**31 - 1)) if rng is random_state else random_state
     unseeded = [
         name
         for name, value in estimator.get_params().items()
@@ -99,7 +101,7 @@ def seeded_clone(estimator: Estimator, random_state: Seed) -> Estimator:
 def copy_input_attributes(source: Estimator, target: Estimator) -> None:
     """Describe the columns that ``target`` takes by those that ``source`` saw."""
     for name in ("n_features_in_", "feature_names_in_"):
-        vars(target).pop(name, None)
+        target.__dict__.pop(name, None)
         if hasattr(source, name):
             setattr(target, name, getattr(source, name))
 

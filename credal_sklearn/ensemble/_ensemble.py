@@ -76,7 +76,8 @@ class CredalEnsembleClassifier(BaseCredalEnsemble):
     >>> from sklearn.naive_bayes import GaussianNB
     >>> from credal_sklearn import CredalEnsembleClassifier
     >>> X, y = load_iris(return_X_y=True)
-    >>> model = CredalEnsembleClassifier(BaggingClassifier(GaussianNB()), random_state=0)
+    >>> bagging = BaggingClassifier(GaussianNB(), random_state=0)
+    >>> model = CredalEnsembleClassifier(bagging)
     >>> model.fit(X, y).predict_set(X[:1])
     array([[ True, False, False]])
     """

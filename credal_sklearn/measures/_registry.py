@@ -1,6 +1,6 @@
 """Measures as parameters: names, abbreviations and users' functions."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Any, TypeAlias
 
@@ -75,6 +75,20 @@ def measure_name(measure: Any) -> str:
     if isinstance(measure, str):
         return measure
     return getattr(measure, "__name__", type(measure).__name__)
+
+
+def name_measures(measures: Any) -> dict[str, Any]:
+    """Key one measure, or a list of them, by name; a mapping has its own names."""
+    if isinstance(measures, Mapping):
+        named = {str(name): measure for name, measure in measures.items()}
+    else:
+        named = {}
+        for measure in measures if isinstance(measures, list | tuple) else [measures]:
+            name = measure_name(measure)
+            named[f"{name}_{len(named)}" if name in named else name] = measure
+    if not named:
+        raise ValueError("At least one measure is needed; got none.")
+    return named
 
 
 def check_measure(measure: Measure, name: str, n_classes: int) -> None:

@@ -6,15 +6,15 @@ from typing import Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .._typing import Bools, Floats
+from .._typing import Floats
 from ._arrays import TOLERANCE, as_distributions, as_probabilities, ratio
 from ._base import CredalSet, Rows
 
 _AXES = ("n_rows", "n_classes")
 
 
-def _refuse(rows: Bools, problem: str) -> None:
-    if rows.any():
+def _refuse(rows: ArrayLike, problem: str) -> None:
+    if np.any(rows):
         raise ValueError(f"In row {np.argmax(rows)}, {problem}.")
 
 

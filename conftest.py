@@ -1,0 +1,13 @@
+"""Settings for the tests and for the examples in the docstrings."""
+
+import matplotlib
+import pytest
+from matplotlib import pyplot
+
+matplotlib.use("agg")
+
+
+@pytest.fixture(autouse=True)
+def close_figures():
+    yield
+    pyplot.close("all")

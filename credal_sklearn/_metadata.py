@@ -1,0 +1,115 @@
+"""Where a meta-estimator sends weights, groups and other fit parameters."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from numpy.typing import ArrayLike
+from sklearn import get_config
+from sklearn.pipeline import Pipeline
+from sklearn.utils.metadata_routing import (
+    MetadataRouter,
+    MethodMapping,
+    process_routing,
+)
+from sklearn.utils.validation import has_fit_parameter
+
+from ._rows import count_rows, take_rows
+from ._typing import Estimator, Floats, Ints
+from ._validation import check_weights
+
+
+@dataclass(frozen=True)
+class Metadata:
+    """The parameters of one call of ``fit``, sorted by who receives them."""
+
+    n_rows: int
+    weights: Floats | None
+    estimator: dict[str, Any]
+    transformer: dict[str, Any]
+    splitter: dict[str, Any]
+
+    def take(self, rows: Ints) -> "Metadata":
+        """The same for some of the rows; parameters that are not per row stay whole."""
+
+        def select(value: Any) -> Any:
+            shape = getattr(value, "shape", ())
+            is_sequence = isinstance(value, list | tuple) or shape
+            per_row = is_sequence and count_rows(value) == self.n_rows
+            return take_rows(value, rows) if per_row else value
+
+        return Metadata(
+            len(rows),
+            select(self.weights),
+            *(
+                {name: select(value) for name, value in params.items()}
+                for params in (self.estimator, self.transformer, self.splitter)
+            ),
+        )
+
+
+def make_router(
+    owner: Estimator, estimator: Estimator, cv: Any, transformer: Estimator = None
+) -> MetadataRouter:
+    """The routing of a meta-estimator that also uses the weights itself."""
+    fit = MethodMapping().add(caller="fit", callee="fit")
+    split = MethodMapping().add(caller="fit", callee="split")
+    return (
+        MetadataRouter(owner=owner)
+        .add_self_request(owner)
+        .add(estimator=estimator, transformer=transformer, method_mapping=fit)
+        .add(splitter=cv, method_mapping=split)
+    )
+
+
+def route(
+    owner: Estimator,
+    n_rows: int,
+    sample_weight: ArrayLike | None,
+    params: dict[str, Any],
+    transformer: Estimator = None,
+) -> Metadata:
+    """Follow the requests if metadata routing is on, and `route_by_name` if not."""
+    if not get_config()["enable_metadata_routing"]:
+        return route_by_name(
+            owner.estimator, n_rows, sample_weight, params, transformer
+        )
+    weights = None if sample_weight is None else check_weights(sample_weight, n_rows)
+    weighted = {} if weights is None else {"sample_weight": weights}
+    routed = process_routing(owner, "fit", **weighted, **params)
+    # The user has no way to set a request on the default forest.
+    fit_params = weighted if owner.estimator is None else routed.estimator.fit
+    return Metadata(
+        n_rows, weights, fit_params, routed.transformer.fit, routed.splitter.split
+    )
+
+
+def route_by_name(
+    estimator: Estimator,
+    n_rows: int,
+    sample_weight: ArrayLike | None,
+    params: dict[str, Any],
+    transformer: Estimator = None,
+) -> Metadata:
+    """Send ``groups`` to the splitter, weights to all, the rest to the estimator."""
+    params = dict(params)
+    groups = params.pop("groups", None)
+    split_params = {} if groups is None else {"groups": groups}
+    if sample_weight is None:
+        return Metadata(n_rows, None, params, {}, split_params)
+    weights = check_weights(sample_weight, n_rows)
+    takes_weights = has_fit_parameter(transformer, "sample_weight")
+    return Metadata(
+        n_rows,
+        weights,
+        {_weight_name(estimator): weights} | params,
+        {"sample_weight": weights} if takes_weights else {},
+        split_params,
+    )
+
+
+def _weight_name(estimator: Estimator) -> str:
+    routing = get_config()["enable_metadata_routing"]
+    if isinstance(estimator, Pipeline) and not routing:
+        name, last = estimator.steps[-1]
+        return f"{name}__{_weight_name(last)}"
+    return "sample_weight"

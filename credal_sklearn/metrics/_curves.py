@@ -1,0 +1,195 @@
+"""How the error falls as uncertain rows are rejected: curves and their areas."""
+
+from typing import TypeAlias
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy.special import digamma
+
+from .._typing import Floats
+from ._ranking import rank_predictions
+
+Curve: TypeAlias = tuple[Floats, Floats, Floats]
+
+
+def risk_coverage_curve(
+    y_true: ArrayLike,
+    y_pred: ArrayLike,
+    uncertainty: ArrayLike,
+    *,
+    sample_weight: ArrayLike | None = None,
+) -> Curve:
+    """The error among accepted rows, for each threshold on the uncertainty.
+
+    Parameters
+    ----------
+    y_true : array-like of shape (n_rows,)
+    y_pred : array-like of shape (n_rows,)
+        A class for every row, with no abstentions.
+    uncertainty : array-like of shape (n_rows,)
+        Higher means less certain. Rows with equal scores share their mean error.
+    sample_weight : array-like of shape (n_rows,), default=None
+        A row counts as many times as it outweighs the lightest one.
+
+    Returns
+    -------
+    coverage, risk, thresholds : ndarray of shape (n_distinct_scores,)
+        The share of rows with ``uncertainty <= threshold``, rising to 1, and the
+        share of those that are wrong.
+
+    Examples
+    --------
+    >>> from credal_sklearn.metrics import risk_coverage_curve
+    >>> risk_coverage_curve([0, 1, 1, 0], [0, 1, 1, 1], [0.1, 0.1, 0.1, 0.4])
+    (array([0.75, 1.  ]), array([0.  , 0.25]), array([0.1, 0.4]))
+    """
+    thresholds, rows, errors = rank_predictions(
+        y_true, y_pred, uncertainty, sample_weight
+    )
+    accepted = rows.cumsum()
+    return accepted / accepted[-1], errors.cumsum() / accepted, thresholds
+
+
+def accuracy_rejection_curve(
+    y_true: ArrayLike,
+    y_pred: ArrayLike,
+    uncertainty: ArrayLike,
+    *,
+    sample_weight: ArrayLike | None = None,
+) -> Curve:
+    """The accuracy on accepted rows, for each threshold on the uncertainty.
+
+    Parameters
+    ----------
+    y_true : array-like of shape (n_rows,)
+    y_pred : array-like of shape (n_rows,)
+        A class for every row, with no abstentions.
+    uncertainty : array-like of shape (n_rows,)
+        Higher means less certain. Rows with equal scores share their mean error.
+    sample_weight : array-like of shape (n_rows,), default=None
+        A row counts as many times as it outweighs the lightest one.
+
+    Returns
+    -------
+    rejection, accuracy, thresholds : ndarray of shape (n_distinct_scores,)
+        The share of rows with ``uncertainty > threshold``, rising from 0, and the
+        accuracy on the others.
+
+    Examples
+    --------
+    >>> from credal_sklearn.metrics import accuracy_rejection_curve
+    >>> accuracy_rejection_curve([0, 1, 1, 0], [0, 1, 1, 1], [0.1, 0.1, 0.1, 0.4])
+    (array([0.  , 0.25]), array([0.75, 1.  ]), array([0.4, 0.1]))
+    """
+    coverage, risk, thresholds = risk_coverage_curve(
+        y_true, y_pred, uncertainty, sample_weight=sample_weight
+    )
+    return 1 - coverage[::-1], 1 - risk[::-1], thresholds[::-1]
+
+
+def aurc(
+    y_true: ArrayLike,
+    y_pred: ArrayLike,
+    uncertainty: ArrayLike,
+    *,
+    sample_weight: ArrayLike | None = None,
+) -> float:
+    """The area under the risk-coverage curve; lower is better.
+
+    It is the error rate among the k most certain of n rows, averaged over k.
+
+    Parameters
+    ----------
+    y_true : array-like of shape (n_rows,)
+    y_pred : array-like of shape (n_rows,)
+        A class for every row, with no abstentions.
+    uncertainty : array-like of shape (n_rows,)
+        Higher means less certain. Rows with equal scores share their mean error.
+    sample_weight : array-like of shape (n_rows,), default=None
+        A row counts as many times as it outweighs the lightest one.
+
+    Returns
+    -------
+    float
+
+    Examples
+    --------
+    >>> from credal_sklearn.metrics import aurc
+    >>> aurc([0, 1, 1, 0], [0, 1, 1, 1], [0.1, 0.1, 0.1, 0.4])
+    0.0625
+    """
+    _, rows, errors = rank_predictions(y_true, y_pred, uncertainty, sample_weight)
+    rows_before, errors_before = rows.cumsum() - rows, errors.cumsum() - errors
+    # The sum of (errors_before + j * rate) / (rows_before + j) over a group's rows j.
+    harmonic = digamma(rows_before + rows + 1) - digamma(rows_before + 1)
+    sums = errors + (errors_before - rows_before * errors / rows) * harmonic
+    return float(np.clip(sums.sum() / rows.sum(), 0, 1).round(15))
+
+
+def accuracy_rejection_auc(
+    y_true: ArrayLike,
+    y_pred: ArrayLike,
+    uncertainty: ArrayLike,
+    *,
+    sample_weight: ArrayLike | None = None,
+) -> float:
+    """The area under the accuracy-rejection curve, 1 - `aurc`; higher is better.
+
+    Parameters
+    ----------
+    y_true : array-like of shape (n_rows,)
+    y_pred : array-like of shape (n_rows,)
+        A class for every row, with no abstentions.
+    uncertainty : array-like of shape (n_rows,)
+        Higher means less certain. Rows with equal scores share their mean error.
+    sample_weight : array-like of shape (n_rows,), default=None
+        A row counts as many times as it outweighs the lightest one.
+
+    Returns
+    -------
+    float
+
+    Examples
+    --------
+    >>> from credal_sklearn.metrics import accuracy_rejection_auc
+    >>> accuracy_rejection_auc([0, 1, 1, 0], [0, 1, 1, 1], [0.1, 0.1, 0.1, 0.4])
+    0.9375
+    """
+    return 1 - aurc(y_true, y_pred, uncertainty, sample_weight=sample_weight)
+
+
+def augrc(
+    y_true: ArrayLike,
+    y_pred: ArrayLike,
+    uncertainty: ArrayLike,
+    *,
+    sample_weight: ArrayLike | None = None,
+) -> float:
+    """The area under the generalised risk-coverage curve; lower is better.
+
+    It is the number of errors among the k most certain of n rows, divided by n and
+    averaged over k. Unlike `aurc`, it is not ruled by the few most certain rows.
+
+    Parameters
+    ----------
+    y_true : array-like of shape (n_rows,)
+    y_pred : array-like of shape (n_rows,)
+        A class for every row, with no abstentions.
+    uncertainty : array-like of shape (n_rows,)
+        Higher means less certain. Rows with equal scores share their mean error.
+    sample_weight : array-like of shape (n_rows,), default=None
+        A row counts as many times as it outweighs the lightest one.
+
+    Returns
+    -------
+    float
+
+    Examples
+    --------
+    >>> from credal_sklearn.metrics import augrc
+    >>> augrc([0, 1, 1, 0], [0, 1, 1, 1], [0.1, 0.1, 0.1, 0.4])
+    0.0625
+    """
+    _, rows, errors = rank_predictions(y_true, y_pred, uncertainty, sample_weight)
+    sums = rows * (errors.cumsum() - errors) + errors * (rows + 1) / 2
+    return float(sums.sum() / rows.sum() ** 2)

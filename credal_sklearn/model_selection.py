@@ -1,0 +1,197 @@
+"""Choosing a measure by cross-validation."""
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.base import clone
+from sklearn.utils import check_consistent_length
+from sklearn.utils.parallel import Parallel, delayed
+
+from ._metadata import Metadata, route_by_name
+from ._predict import is_credal, predict_measures
+from ._rows import as_indexable, progress, take_rows
+from ._splits import make_splits
+from ._text import format_table
+from ._typing import Data, Estimator, Floats, Ints, Labels, Seed
+from ._validation import as_labels, check_choice
+from .measures._registry import is_epistemic, name_measures
+from .metrics import augrc, aurc, risk_coverage_curve
+from .metrics._curves import Curve
+from .plot import AccuracyRejectionDisplay, RiskCoverageDisplay
+from .scorers import _any
+from .scorers._base import fit_classifier
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+__all__ = ["MeasureComparison", "compare_measures"]
+
+_DEFAULT_MEASURES = [
+    "total_predictive",
+    "aleatoric_predictive",
+    "epistemic_predictive",
+    "least_confidence",
+    "margin",
+    "entropy",
+]
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class MeasureComparison:
+    """What `compare_measures` returns. It prints as a table, best measure first."""
+
+    aurc: dict[str, Floats]
+    """For each measure, best first, the `aurc` on each split."""
+    augrc: dict[str, Floats]
+    """For each measure, the `augrc` on each split."""
+    curves: dict[str, list[Curve]]
+    """For each measure, the `risk_coverage_curve` on each split."""
+
+    def __repr__(self) -> str:
+        table = [["measure", "accuracy-rejection area", "AURC", "AUGRC"]]
+        for name, areas in self.aurc.items():
+            columns = 1 - areas, areas, self.augrc[name]
+            table.append([name, *(f"{c.mean():.4f} ± {c.std():.4f}" for c in columns)])
+        note = f"Mean ± standard deviation over {len(areas)} splits."
+        return f"{format_table(table)}\n{note}"
+
+    def plot(
+        self,
+        ax: "Axes | None" = None,
+        *,
+        kind: str = "accuracy_rejection",
+        **options: Any,
+    ) -> AccuracyRejectionDisplay | RiskCoverageDisplay:
+        """Draw each measure's curve, with a band across the splits.
+
+        Parameters
+        ----------
+        ax : matplotlib Axes, default=None
+        kind : {"accuracy_rejection", "risk_coverage"}, default="accuracy_rejection"
+        **options : dict
+            Passed to the Display's ``plot``.
+
+        Returns
+        -------
+        AccuracyRejectionDisplay or RiskCoverageDisplay
+        """
+        check_choice(kind, "kind", ["accuracy_rejection", "risk_coverage"])
+        display = (
+            RiskCoverageDisplay if kind == "risk_coverage" else AccuracyRejectionDisplay
+        )
+        return display(curves=self.curves, aurcs=self.aurc).plot(ax, **options)
+
+
+def compare_measures(
+    estimator: Estimator,
+    X: Data,
+    y: ArrayLike,
+    *,
+    measures: Any = None,
+    cv: Any = 5,
+    groups: ArrayLike | None = None,
+    sample_weight: ArrayLike | None = None,
+    n_jobs: int | None = None,
+    random_state: Seed = None,
+    verbose: int = 0,
+) -> MeasureComparison:
+    """Rank measures by how well they find a classifier's errors.
+
+    One fit on each split serves every measure.
+
+    Parameters
+    ----------
+    estimator : estimator
+        A credal classifier or any classifier with ``predict_proba``, or a Pipeline
+        that ends in one.
+    X : array-like
+    y : array-like of shape (n_rows,)
+    measures : list or dict, default=None
+        Measures or transformers, as for the ``uncertainty`` of `SelectiveClassifier`;
+        a dict names them. By default, the three predictive measures and the three
+        baselines, without the epistemic one if the classifier is not credal.
+    cv : int, float, splitter or list of splits, default=5
+        A number of shuffled, stratified folds, a fraction to hold out, or the splits.
+    groups : array-like of shape (n_rows,), default=None
+        For a splitter that keeps groups together.
+    sample_weight : array-like of shape (n_rows,), default=None
+        For fitting and for the curves.
+    n_jobs : int, default=None
+        The number of splits to work on at once.
+    random_state : int, RandomState instance or None, default=None
+        Seeds the splits, and each part that has no seed of its own.
+    verbose : int, default=0
+        If positive, show a progress bar. It needs the ``plot`` extra.
+
+    Returns
+    -------
+    MeasureComparison
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_breast_cancer
+    >>> from credal_sklearn import CredalRandomForestClassifier, compare_measures
+    >>> X, y = load_breast_cancer(return_X_y=True)
+    >>> forest = CredalRandomForestClassifier(30)
+    >>> result = compare_measures(forest, X, y, measures=["ES", "TP"], random_state=0)
+    >>> list(result.aurc)
+    ['TP', 'ES']
+    """
+    y, X = as_labels(y), as_indexable(X)
+    check_consistent_length(X, y)
+    named = None if measures is None else name_measures(measures)
+    for measure in (named or {}).values():
+        _any.as_scorer(measure, "measures", y)  # Refuses a bad one before any fit.
+    metadata = route_by_name(estimator, len(y), sample_weight, {"groups": groups})
+    splits = make_splits(cv, X, y, metadata.splitter, random_state)
+    jobs = Parallel(n_jobs, return_as="generator")(
+        delayed(_evaluate_split)(
+            estimator, named, X, y, metadata, *split, clone(random_state, safe=False)
+        )
+        for split in splits
+    )
+    results = list(progress(jobs, len(splits), verbose, "Splits"))
+    names = sorted(results[0], key=lambda name: sum(r[name][0] for r in results))
+    return MeasureComparison(
+        aurc={name: np.array([r[name][0] for r in results]) for name in names},
+        augrc={name: np.array([r[name][1] for r in results]) for name in names},
+        curves={name: [r[name][2] for r in results] for name in names},
+    )
+
+
+def _evaluate_split(
+    estimator: Estimator,
+    named: dict[str, Any] | None,
+    X: Data,
+    y: Labels,
+    metadata: Metadata,
+    train: Ints,
+    test: Ints,
+    seed: Seed,
+) -> dict[str, tuple[float, float, Curve]]:
+    """Each measure's AURC, AUGRC and curve on one split."""
+    training = take_rows(X, train), y[train], metadata.take(train)
+    model, X_test = fit_classifier(estimator, *training, seed), take_rows(X, test)
+    if named is None:
+        named = {
+            m: m for m in _DEFAULT_MEASURES if is_credal(model) or not is_epistemic(m)
+        }
+    measures = {name: m for name, m in named.items() if not _any.is_transformer(m)}
+    labels, *columns = predict_measures(model, X_test, list(measures.values()))
+    scores = dict(zip(measures, columns, strict=True))
+    for name, transformer in named.items():
+        if name not in measures:
+            scorer = _any.fit_scorer(transformer, model, *training, seed)
+            _, scores[name] = _any.labels_and_uncertainty(model, scorer, X_test)
+
+    weights = metadata.take(test).weights
+    return {
+        name: (
+            aurc(y[test], labels, column, sample_weight=weights),
+            augrc(y[test], labels, column, sample_weight=weights),
+            risk_coverage_curve(y[test], labels, column, sample_weight=weights),
+        )
+        for name, column in scores.items()
+    }

@@ -1,0 +1,79 @@
+"""Measures of uncertainty as columns."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from .._metadata import Metadata
+from .._predict import check_measures_apply, predict_measures
+from .._typing import Data, Estimator, Floats, Labels, Seed
+from ..measures._registry import Measure, check_measure, name_measures
+from ._base import BaseScorer
+
+
+class UncertaintyScorer(BaseScorer):
+    """Turn X into measures of a classifier's uncertainty.
+
+    Parameters
+    ----------
+    estimator : estimator, default=None
+        A credal classifier, a Pipeline that ends in one, or any classifier with
+        ``predict_proba``; it may be frozen. None is a default credal forest.
+    measure : str, callable or list of them, default="total_predictive"
+        Names from `credal_sklearn.measures`, abbreviations, or functions of a
+        `CredalSet`. Each gives a column.
+    cv : int or splitter, default=None
+        If set, `fit_transform` gives out-of-fold values.
+    random_state : int, RandomState instance or None, default=None
+        Seeds the folds, and the classifier unless it has a seed of its own.
+
+    Attributes
+    ----------
+    estimator_ : estimator
+        The fitted classifier.
+    n_features_in_ : int
+        Number of columns seen in `fit`.
+    feature_names_in_ : ndarray of shape (n_features_in_,)
+        Their names, if X had names.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_iris
+    >>> from credal_sklearn import UncertaintyScorer
+    >>> X, y = load_iris(return_X_y=True)
+    >>> scorer = UncertaintyScorer(measure=["AP", "EP"], random_state=0).fit(X, y)
+    >>> scorer.transform(X).shape, scorer.get_feature_names_out().tolist()
+    ((150, 2), ['AP', 'EP'])
+    """
+
+    def __init__(
+        self,
+        estimator: Estimator | None = None,
+        *,
+        measure: Measure | Sequence[Measure] = "total_predictive",
+        cv: Any = None,
+        random_state: Seed = None,
+    ) -> None:
+        super().__init__(estimator, cv=cv, random_state=random_state)
+        self.measure = measure
+
+    def _measures(self) -> list[Measure]:
+        return list(name_measures(self.measure).values())
+
+    def _check_parameters(self, y: Labels) -> None:
+        for measure in self._measures():
+            check_measure(measure, "measure", len(np.unique(y)))
+
+    def _learns_beside(self, model: Estimator) -> bool:
+        return False
+
+    def _learn(self, X: Data, y: Labels, metadata: Metadata) -> None:
+        check_measures_apply(self.estimator_, self._measures())
+
+    def _labels_and_scores(self, X: Data) -> tuple[Labels, Floats]:
+        labels, *columns = predict_measures(self.estimator_, X, self._measures())
+        return labels, np.column_stack(columns)
+
+    def _column_names(self) -> list[str]:
+        return list(name_measures(self.measure))

@@ -1,0 +1,98 @@
+"""What a classifier's own output says about its chance of being right."""
+
+from typing import TypedDict
+
+import numpy as np
+
+from .._rows import row_chunks
+from .._typing import Data, Floats, Ints
+from ..ensemble import _leaves
+from ..sets._arrays import dot
+from ..sets._ensemble import mix_rows
+from ._error_model import Sample, against_rival
+from ._walk import Walk, Walker
+
+# Keeps the odds of a unanimous vote finite, and alike for few and for many trees.
+_OFFSET = 0.02
+
+
+class Leaves(TypedDict):
+    """The leaves of a tree ensemble, as they are stored in a fitted scorer."""
+
+    numbers: Ints  # (M, nodes)
+    proportions: Floats  # (leaves, K)
+    evidence: Floats  # (leaves,)
+
+
+def read_leaves(walker: Walker, X: Data) -> Leaves | None:
+    """Tabulate the leaves, if there are any; X is what the trees were fitted on."""
+    if not walker.has_leaves:
+        return None
+    numbers = walker.number_leaves()
+    return Leaves(
+        numbers=numbers,
+        proportions=_leaves.leaf_proportions(walker.ensemble),
+        evidence=_leaves.leaf_evidence(walker.ensemble, numbers, X),
+    )
+
+
+def count_votes(walker: Walker, table: Leaves | None, X: Data) -> tuple[Walk, Floats]:
+    """Predict a chunk of X, and describe the votes; the first column is a margin."""
+    if table is None:
+        walk = walker.walk(X, None)
+        # Single models tell 0.999 from 0.99999, which votes cannot.
+        odds = [_log_odds(walk.center, walk.columns, gap) for gap in (1e-12, _OFFSET)]
+        return walk, np.hstack(odds)
+    walk = walker.walk(X, table["numbers"])
+    shares = np.full(walk.leaves.shape, 1 / walk.leaves.shape[1])
+    return walk, _tree_features(table, walk.leaves, shares, walk.columns)
+
+
+def out_of_bag_votes(walker: Walker, table: Leaves | None, X: Data) -> Sample | None:
+    """Predict each training row by the trees that did not draw it, if there are any."""
+    if table is None or not walker.ensemble.bootstrap:
+        return None
+    leaves = _leaves.find_all_leaves(walker.ensemble, table["numbers"], X)
+    draws = _leaves.count_draws(walker.ensemble, leaves)
+    if draws is None or draws.all():
+        return None
+    probas, trust = table["proportions"], 1.0
+    if walker.is_credal:
+        probas = walker.step._leaf_probas
+        trust = 1.0 if walker.step.likelihoods_ is None else walker.step.likelihoods_
+    rows = np.flatnonzero(~draws.all(axis=1))
+    columns, votes = [], []
+    for chunk in row_chunks(len(rows), 2 * _leaves.BYTES_PER_TREE * leaves.shape[1]):
+        reached, unseen = leaves[rows[chunk]], draws[rows[chunk]] == 0
+        shares = unseen / unseen.sum(axis=1, keepdims=True)
+        columns.append(mix_rows(probas, reached, shares * trust).argmax(axis=1))
+        votes.append(_tree_features(table, reached, shares, columns[-1]))
+    return rows, np.concatenate(columns), np.concatenate(votes)
+
+
+def _log_odds(probas: Floats, columns: Ints, offset: float = _OFFSET) -> Floats:
+    """The predicted class against its strongest rival, and against all: (n, 2)."""
+    own, rival = against_rival(probas, columns)
+    others = np.column_stack([np.maximum(rival, 0), np.maximum(1 - own, 0)])
+    return np.log((own[:, None] + offset) / (others + offset))
+
+
+def _tree_features(
+    table: Leaves, leaves: Ints, shares: Floats, columns: Ints
+) -> Floats:
+    """Odds from the raw, the smoothed and the pooled leaves, and the leaves' size."""
+    proportions, sizes = table["proportions"], table["evidence"][leaves]
+    n_classes = proportions.shape[1]
+    raw = mix_rows(proportions, leaves, shares)
+    weights = shares / (sizes + n_classes)
+    smoothed = mix_rows(proportions, leaves, weights * sizes)
+    smoothed += weights.sum(axis=1, keepdims=True)
+    pooled = mix_rows(proportions, leaves, shares * sizes) / dot(shares, sizes)[:, None]
+    return np.column_stack(
+        [
+            _log_odds(raw, columns),
+            _log_odds(smoothed, columns),
+            _log_odds(pooled, columns)[:, 0],
+            dot(shares, np.log(sizes)),
+        ]
+    )

@@ -1,0 +1,5 @@
+"""Abstention: thresholds on uncertainty, and the classifier that applies them."""
+
+from ._classifier import SelectiveClassifier
+
+__all__ = ["SelectiveClassifier"]
