@@ -1,5 +1,20 @@
-"""Possibility functions and their calculus."""
+"""Possibility functions: what is not known about a fixed quantity.
 
-from credal_sklearn.possibility._bernoulli import bernoulli_cut
+A possibility function has values in [0, 1] and a supremum of 1. It combines like a
+density, with suprema in place of integrals. All the classes here are immutable.
+"""
 
-__all__ = ["bernoulli_cut"]
+from ._bernoulli import BernoulliPossibility, bernoulli_cut
+from ._finite import FinitePossibility
+from ._gaussian import GaussianPossibility
+from ._grid import GridPossibility
+from ._laplace import laplace_approximation
+
+__all__ = [
+    "BernoulliPossibility",
+    "FinitePossibility",
+    "GaussianPossibility",
+    "GridPossibility",
+    "bernoulli_cut",
+    "laplace_approximation",
+]

@@ -1,0 +1,155 @@
+"""What possibility functions on the real line or on vectors have in common."""
+
+from abc import ABC, abstractmethod
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from .._typing import Floats
+from ._checks import check_alpha, check_event, finite
+
+
+class Possibility(ABC):
+    """A function with values in [0, 1] and a supremum of 1, held as its log."""
+
+    @property
+    @abstractmethod
+    def mode(self) -> Any:
+        """A most possible value; after an update, the MAP estimate."""
+
+    @property
+    @abstractmethod
+    def precision(self) -> Any:
+        """Minus the second derivative of the log at the mode."""
+
+    @property
+    def variance(self) -> Any:
+        """The inverse of the precision; infinite where nothing is known."""
+        precision = self.precision
+        return 1 / precision if precision else np.inf
+
+    def __call__(self, x: ArrayLike) -> Any:
+        """Return the possibility of each value in ``x``."""
+        return np.exp(self.log(x))
+
+    def log(self, x: ArrayLike) -> Any:
+        """Return the log of the possibility of each value, without underflow.
+
+        Parameters
+        ----------
+        x : array-like of shape (...,), or (..., d) in d dimensions
+            Values of the variable.
+
+        Returns
+        -------
+        float or ndarray of shape (...,)
+        """
+        return self._log(finite(x, "x"))[()]
+
+    def cut(self, alpha: float) -> tuple[Any, Any]:
+        """Bound the values whose possibility is at least ``alpha``.
+
+        Parameters
+        ----------
+        alpha : float in (0, 1]
+            0.15 gives about a 95% likelihood interval. 1 bounds the set of modes,
+            which is the variable's expected value.
+
+        Returns
+        -------
+        lower, upper : float, or ndarray of shape (d,) in d dimensions
+            The smallest interval or box that holds the α-cut.
+        """
+        check_alpha(alpha)
+        return self._cut(alpha)
+
+    def possibility(self, low: ArrayLike = -np.inf, high: ArrayLike = np.inf) -> float:
+        """Return how far ``low <= variable <= high`` is from being ruled out.
+
+        Parameters
+        ----------
+        low, high : float, or array-like of shape (d,) in d dimensions
+            The ends of an interval or box; unbounded by default.
+
+        Returns
+        -------
+        float
+            The function's supremum over the event.
+        """
+        return float(self._inside(*check_event(low, high, np.shape(self.mode))))
+
+    def necessity(self, low: ArrayLike = -np.inf, high: ArrayLike = np.inf) -> float:
+        """Return how certain it is that ``low <= variable <= high``.
+
+        Parameters
+        ----------
+        low, high : float, or array-like of shape (d,) in d dimensions
+            The ends of an interval or box; unbounded by default.
+
+        Returns
+        -------
+        float
+            One minus the function's supremum outside the event.
+        """
+        return 1 - float(self._outside(*check_event(low, high, np.shape(self.mode))))
+
+    @abstractmethod
+    def _log(self, x: Floats) -> Floats: ...
+
+    @abstractmethod
+    def _cut(self, alpha: float) -> tuple[Any, Any]: ...
+
+    @abstractmethod
+    def _inside(self, low: Floats, high: Floats) -> float: ...
+
+    @abstractmethod
+    def _outside(self, low: Floats, high: Floats) -> float: ...
+
+
+class Arithmetic(ABC):
+    """Operators for a family that is closed under sums and affine maps."""
+
+    # Otherwise NumPy would apply `array * f` to each element of the array.
+    __array_ufunc__ = None
+
+    @abstractmethod
+    def _sum(self, other: Self) -> Self: ...
+
+    @abstractmethod
+    def _affine(self, scale: Floats, shift: Floats) -> Self: ...
+
+    def __add__(self, other: Self | ArrayLike) -> Self:
+        if isinstance(other, type(self)):
+            return self._sum(other)
+        if isinstance(other, Possibility | Arithmetic):
+            raise TypeError(
+                f"Cannot add a {type(self).__name__} and a {type(other).__name__}. "
+                "Put both on a grid first: GridPossibility(points, f(points))."
+            )
+        return self._affine(np.ones(()), finite(other, "A shift"))
+
+    def __mul__(self, factor: ArrayLike) -> Self:
+        return self._affine(_nonzero(factor), np.zeros(()))
+
+    def __truediv__(self, divisor: ArrayLike) -> Self:
+        return self * (1 / _nonzero(divisor))
+
+    def __neg__(self) -> Self:
+        return self * -1
+
+    def __sub__(self, other: Self | ArrayLike) -> Self:
+        return -(-self + other)
+
+    def __rsub__(self, other: ArrayLike) -> Self:
+        return -self + other
+
+    __radd__ = __add__
+    __rmul__ = __mul__
+
+
+def _nonzero(factor: ArrayLike) -> Floats:
+    factor = finite(factor, "A factor")
+    if not factor.all():
+        raise ValueError("A factor must not be 0: the result would be a constant.")
+    return factor
