@@ -54,6 +54,14 @@ def check_choice(value: Any, name: str, choices: Iterable[str | bool]) -> None:
         raise ValueError(f"{name} must be one of {listed}; got {value!r}.")
 
 
+def as_column(values: ArrayLike, name: str, dtype: type | None = None) -> Labels:
+    """Convert one value a row to a 1-D array."""
+    array: Labels = np.asarray(values, dtype=dtype)
+    if array.ndim == 0 or array.shape[1:] not in ((), (1,)):
+        raise ValueError(f"{name} should be a 1d array; got the shape {array.shape}.")
+    return array.ravel()
+
+
 def as_labels(y: ArrayLike, name: str = "y") -> Labels:
     """Convert labels to a 1-D array of text or numbers, none of them missing."""
     # Going through NumPy first keeps pandas' nullable integers and booleans what
@@ -61,7 +69,8 @@ def as_labels(y: ArrayLike, name: str = "y") -> Labels:
     labels = np.asarray(y)
     if labels.dtype.kind == "U" and isinstance(y, list | tuple):
         _refuse_mixed(np.asarray(y, dtype=object), name)  # NaN has become "nan".
-    labels = column_or_1d(labels, input_name=name, warn=True)
+    as_column(labels, name)  # column_or_1d would call it y, whatever its name.
+    labels = column_or_1d(labels, warn=True)
     if labels.dtype == object:
         if all(isinstance(label, Number | np.bool_) for label in labels):
             labels = np.array(labels.tolist())

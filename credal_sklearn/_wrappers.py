@@ -95,7 +95,8 @@ def seeded_clone(estimator: Estimator, random_state: Seed) -> Estimator:
     ]
     # Different seeds, or the members of a voting ensemble could come out the same.
     seeds = {name: (first + i) % 2**32 for i, name in enumerate(unseeded)}
-    return estimator.set_params(**seeds)
+    estimator.set_params(**seeds)
+    return estimator
 
 
 def copy_input_attributes(source: Estimator, target: Estimator) -> None:

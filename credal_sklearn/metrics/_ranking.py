@@ -4,10 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.utils import column_or_1d
 
 from .._typing import Bools, Floats, Labels
-from .._validation import as_labels, check_same_kind, check_weights
+from .._validation import as_column, as_labels, check_same_kind, check_weights
 
 
 class Ranking(NamedTuple):
@@ -45,7 +44,7 @@ def rank_predictions(
 ) -> Ranking:
     """Check a metric's arguments and `rank` them, the lightest row weighing 1."""
     truth, predicted = as_labels(y_true, "y_true"), as_labels(y_pred, "y_pred")
-    scores = column_or_1d(uncertainty, dtype=float, input_name="uncertainty")
+    scores = as_column(uncertainty, "uncertainty", float)
     check_lengths(y_true=truth, y_pred=predicted, uncertainty=scores)
     check_same_kind(truth, "y_true", predicted, "y_pred")
     if np.isnan(scores).any():

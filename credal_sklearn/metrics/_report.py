@@ -4,11 +4,10 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.utils import column_or_1d
 
 from .._text import format_table
 from .._typing import Bools
-from .._validation import as_labels, check_same_kind
+from .._validation import as_column, as_labels, check_same_kind
 from ._ranking import check_lengths
 
 
@@ -57,8 +56,8 @@ def selective_report(
       ok                3         3       1     1.000  0.333
     """
     truth = as_labels(y_true, "y_true")
-    guesses = column_or_1d(np.asarray(y_pred, dtype=object), input_name="y_pred")
-    rejected = column_or_1d(abstained, input_name="abstained")
+    guesses = as_column(y_pred, "y_pred", object)
+    rejected = as_column(abstained, "abstained")
     check_lengths(y_true=truth, y_pred=guesses, abstained=rejected)
     if not np.isin(rejected, (0, 1)).all():
         raise ValueError("abstained must hold booleans, as predict_abstention returns.")

@@ -100,9 +100,9 @@ class CredalSet(ABC):
     @memoized
     def upper(self) -> Floats:
         """The greatest probability of each class, of shape (n_rows, n_classes)."""
-        binary = self.n_classes == 2
-        upper = 1 - self.lower[:, ::-1] if binary else self._class_bounds(-1.0)
-        return np.maximum(upper, self.center)
+        if self.n_classes == 2:  # What one class can lose, the other can gain.
+            return np.minimum(self.center + (self.center - self.lower)[:, ::-1], 1)
+        return np.maximum(self._class_bounds(-1.0), self.center)
 
     def lower_expectation(self, f: ArrayLike) -> Floats:
         """The least mean of ``f`` over each set.

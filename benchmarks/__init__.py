@@ -1,0 +1,1 @@
+"""Measurements for the manual. Run each as ``python -m benchmarks.NAME``."""

@@ -1,0 +1,51 @@
+import numpy as np
+import pytest
+from sklearn.datasets import make_classification
+from sklearn.ensemble import RandomForestClassifier
+
+
+def read_only(*arrays):
+    for array in arrays:
+        array.flags.writeable = False
+    return arrays
+
+
+@pytest.fixture(scope="session")
+def population():
+    """Three noisy classes, enough of them to measure rates on."""
+    return read_only(
+        *make_classification(
+            6000, 6, n_informative=4, n_classes=3, class_sep=1.5, random_state=0
+        )
+    )
+
+
+@pytest.fixture(scope="session")
+def data(population):
+    """X and y to train on, and rows to predict."""
+    X, y = population
+    return X[:200], y[:200], X[200:260]
+
+
+@pytest.fixture
+def rng():
+    return np.random.default_rng(0)
+
+
+@pytest.fixture
+def forest_calls(monkeypatch):
+    """A list of the methods that are called on plain forests, as they are."""
+    calls = []
+
+    def record(name):
+        method = getattr(RandomForestClassifier, name)
+
+        def recorded(self, X, *args, **kwargs):
+            calls.append(name)
+            return method(self, X, *args, **kwargs)
+
+        monkeypatch.setattr(RandomForestClassifier, name, recorded)
+
+    for name in ("fit", "apply", "predict_proba"):
+        record(name)
+    return calls

@@ -1,0 +1,80 @@
+import numpy as np
+import pytest
+from matplotlib import pyplot
+from numpy.testing import assert_allclose
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+
+from credal_sklearn import CredalRandomForestClassifier, SelectiveClassifier
+from credal_sklearn.metrics import risk_coverage_curve
+from credal_sklearn.plot import AccuracyRejectionDisplay, RiskCoverageDisplay
+
+pytestmark = pytest.mark.parametrize(
+    "kind", [AccuracyRejectionDisplay, RiskCoverageDisplay]
+)
+TRUTH, PREDICTED = [0, 0, 0, 0], [0, 0, 1, 1]
+
+
+def risk_at(display, line, coverage):
+    points = line.get_xydata()
+    points = 1 - points if isinstance(display, AccuracyRejectionDisplay) else points
+    return np.interp(coverage, *points.T)
+
+
+def legend(display):
+    return [text.get_text() for text in display.ax_.get_legend().get_texts()]
+
+
+def test_curves_and_reference_lines(kind):
+    scores = {"worst": [4, 3, 2, 1], "tied": [1, 2, 2, 2]}
+    display = kind.from_predictions(TRUTH, PREDICTED, scores)
+    lines = display.lines_ + display.reference_lines_
+    risks = [risk_at(display, line, [0.25, 0.5, 0.75, 1]) for line in lines]
+    expected = [
+        [1, 1, 2 / 3, 0.5],
+        [0, 1 / 3, 4 / 9, 0.5],
+        [0.5] * 4,
+        [0, 0, 1 / 3, 0.5],
+    ]
+    assert_allclose(risks, expected, atol=1e-12)
+    area = "area 0.2083" if kind is AccuracyRejectionDisplay else "AURC 0.7917"
+    assert legend(display)[::2] == [f"worst ({area})", "random rejection"]
+    assert not display.bands_
+
+
+def test_a_band_across_splits(kind):
+    curves = [
+        risk_coverage_curve(TRUTH, p, [0] * 4) for p in ([0, 0, 0, 1], [0, 1, 1, 1])
+    ]
+    display = kind(curves={"m": curves}).plot(references=False, color="red")
+    heights = display.bands_[0].get_paths()[0].vertices[:, 1]
+    assert_allclose([heights.min(), heights.max()], [0.25, 0.75])
+    assert legend(display) == ["m"]
+    assert display.lines_[0].get_color() == "red"
+    with pytest.raises(ValueError, match="nothing to draw"):
+        kind(curves={}).plot()
+
+
+def test_names_stay_text_on_shared_axes(kind):
+    figure, ax = pyplot.subplots()
+    for name in ("_hidden", r"$\nonsense$"):
+        display = kind.from_predictions(
+            TRUTH, PREDICTED, [1, 2, 3, 4], name=name, ax=ax
+        )
+    figure.canvas.draw()
+    assert display.figure_ is figure
+    names = {entry.split()[0] for entry in legend(display)}
+    assert names == {"_hidden", r"$\nonsense$", "random", "perfect"}
+    assert len(legend(display)) == 4
+
+
+@pytest.mark.parametrize(("measures", "shown"), [(None, "EP"), (["AP", "TP"], "TP")])
+def test_from_a_pipeline(kind, data, measures, shown):
+    X, y, _ = data
+    selective = SelectiveClassifier(CredalRandomForestClassifier(5), uncertainty="EP")
+    model = make_pipeline(StandardScaler(), selective).fit(X[:99], y[:99])
+    forest, scaled = selective.estimator_, model[0].transform(X)
+    scores = forest.predict_uncertainty(scaled, shown)
+    expected = kind.from_predictions(y, forest.predict(scaled), scores)
+    display = kind.from_estimator(model, X, y, measures=measures)
+    assert_allclose(display.lines_[-1].get_ydata(), expected.lines_[0].get_ydata())
