@@ -5,6 +5,7 @@ import warnings
 import numpy as np
 from mapie.risk_control import BinaryClassificationController
 from mapie.risk_control.fwer_control import FWERFixedSequenceTesting
+from scipy.stats import binom
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.frozen import FrozenEstimator
 
@@ -72,9 +73,9 @@ def promise(args):
 
 CASES = {"spambase": 0.02, "wine": 0.2, "optdigits": 0.01, "qsar": 0.08}
 MAPIE_SETTINGS = {
-    "Bonferroni-Holm": "bonferroni_holm",
+    "Bonferroni-Holm": "bonferroni_holm",  # its default
     **{
-        f"fixed sequence, {n} starts": FWERFixedSequenceTesting(n_starts=n)
+        f"fixed sequence ×{n}": FWERFixedSequenceTesting(n_starts=n)
         for n in (1, 3, 5, 10, 20)
     },
 }
@@ -96,8 +97,18 @@ def mapie_confidence(wrong, confidences, risk, method):
     return np.min(controller.valid_predict_params, initial=np.inf)
 
 
+def uncorrected_confidence(wrong, confidences, risk):
+    """A ceiling: each threshold tested as if it were the only one, which is invalid."""
+    coverage, risks, scores = metrics.risk_coverage_curve(
+        wrong, 0 * wrong, -confidences
+    )
+    sizes = coverage * len(wrong)
+    passed = binom.cdf((sizes * risks).round(), sizes.round(), risk) <= 1 - CONFIDENCE
+    return -scores[passed].max(initial=-np.inf)
+
+
 def rival_trial(X, y, risk, seed, n_draws):
-    """Shares of a population accepted by us, in hindsight and by each MAPIE setting."""
+    """The shares of a population that each method accepts."""
     rng = np.random.default_rng(seed)
     train, pool = np.array_split(rng.permutation(len(y)), 2)
     forest = RandomForestClassifier(random_state=seed).fit(X[train], y[train])
@@ -111,34 +122,44 @@ def rival_trial(X, y, risk, seed, n_draws):
             mapie_confidence(wrong[rows], confidences[rows], risk, method)
             for method in MAPIE_SETTINGS.values()
         ]
-        shares.append([np.mean(confidences >= least) for least in (-ours, *theirs)])
-    return np.insert(np.mean(shares, axis=0), 1, coverage[risks <= risk].max(initial=0))
+        ceiling = uncorrected_confidence(wrong[rows], confidences[rows], risk)
+        shares.append([np.mean(confidences >= c) for c in (-ours, ceiling, *theirs)])
+    return [coverage[risks <= risk].max(initial=0), *np.mean(shares, axis=0)]
 
 
 def mapie(args):
-    rows, means = [], []
+    rows, ratios = [], {}
     for name, risk in CASES.items():
         X, y = load(name, args.data_dir)
         n_forests, n_draws = (2, 2) if args.quick else (30, 20)
         tasks = [(X, y, risk, seed, n_draws) for seed in range(n_forests)]
-        ours, best, *rivals = np.transpose(run_all(args, rival_trial, tasks))
-        choice = np.mean(rivals, axis=1).argmax()
-        theirs = rivals[choice]
-        means.append([ours.mean(), theirs.mean(), rivals[0].mean()])
-        rows.append(
-            [
-                f"{name}, {risk}",
-                *(mean_and_error(shares) for shares in (ours, theirs, ours - theirs)),
-                list(MAPIE_SETTINGS)[choice],
-                *(f"{ours.mean() / v.mean():.2f}" for v in (theirs, rivals[0], best)),
-            ]
+        hindsight, ours, ceiling, *rivals = np.transpose(
+            run_all(args, rival_trial, tasks)
         )
-    means = np.array(means)
-    ratios = [f"{np.mean(means[:, 0] / means[:, i]):.2f}" for i in (1, 2)]
-    rows.append(["mean", *[""] * 4, *ratios, ""])
-    header = ["data, risk", "ours", "MAPIE's best", "difference", "its setting"]
-    header += ["ours / its best", "ours / its default", "ours / hindsight"]
+        means = np.mean(rivals, axis=1)
+        theirs, setting = rivals[means.argmax()], list(MAPIE_SETTINGS)[means.argmax()]
+        shares = map(mean_and_error, (ours, theirs, ours - theirs))
+        rows.append([f"{name}, {risk}", *shares, setting, f"{hindsight.mean():.3f}"])
+        ratios[name] = {
+            "ours / MAPIE's default": ours.mean() / means[0],
+            "ours / the better of Holm and one fixed sequence": ours.mean()
+            / means[:2].max(),
+            "ours / the best of all six settings": ours.mean() / means.max(),
+            "uncorrected tests / the best of all six": ceiling.mean() / means.max(),
+            "ours / hindsight": ours.mean() / hindsight.mean(),
+        }
+    header = [
+        "data, risk",
+        "ours",
+        "MAPIE's best",
+        "difference",
+        "its setting",
+        "hindsight",
+    ]
     write_table(args, "mapie", header, rows)
+    table = {key: [case[key] for case in ratios.values()] for key in ratios[name]}
+    rows = [[key, *(f"{v:.2f}" for v in (*r, np.mean(r)))] for key, r in table.items()]
+    write_table(args, "mapie_ratios", ["ratio", *CASES, "mean"], rows)
 
 
 KINDS = ["prior", "dirichlet", "possibilistic"]

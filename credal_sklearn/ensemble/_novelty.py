@@ -48,7 +48,7 @@ def fit_novelty(
         usual = _out_of_fold_novelty(ensemble, take_rows(X, used), y[used])
     # With Weibull's positions, a new row exceeds a quantile as often as it should.
     median, threshold = np.quantile(usual, [0.5, 1 - share], method="weibull")
-    return boxes, float(threshold), float(max(threshold - median, 1e-9))
+    return boxes, float(threshold), float(max((threshold - median) / 2, 1e-9))
 
 
 def _out_of_fold_novelty(ensemble: Estimator, X: Data, y: Labels) -> Floats:

@@ -11,7 +11,7 @@ from .._typing import Floats
 TOLERANCE = 1e-6
 
 # The few temporaries of a block this large stay in the processor's cache.
-BLOCK_ELEMENTS = 2**16
+BLOCK_ELEMENTS = 2**17
 
 
 def blocks(n_rows: int, row_elements: int) -> Iterator[slice]:

@@ -94,15 +94,15 @@ class CredalSet(ABC):
     @memoized
     def lower(self) -> Floats:
         """The least probability of each class, of shape (n_rows, n_classes)."""
-        return np.minimum(self._class_bounds(1.0), self.center)
+        bounds = [self.lower_expectation(f) for f in np.eye(self.n_classes)]
+        return np.minimum(np.column_stack(bounds), self.center)
 
     @property
     @memoized
     def upper(self) -> Floats:
         """The greatest probability of each class, of shape (n_rows, n_classes)."""
-        if self.n_classes == 2:  # What one class can lose, the other can gain.
-            return np.minimum(self.center + (self.center - self.lower)[:, ::-1], 1)
-        return np.maximum(self._class_bounds(-1.0), self.center)
+        bounds = [self.upper_expectation(f) for f in np.eye(self.n_classes)]
+        return np.maximum(np.column_stack(bounds), self.center)
 
     def lower_expectation(self, f: ArrayLike) -> Floats:
         """The least mean of ``f`` over each set.
@@ -191,11 +191,6 @@ class CredalSet(ABC):
         for rows, part in self._parts():
             out[rows] = compute(part)
         return out
-
-    def _class_bounds(self, sign: float) -> Floats:
-        """Lower (``sign=1``) or upper (``sign=-1``) probabilities of all classes."""
-        units = sign * np.eye(self.n_classes)
-        return np.abs(np.column_stack([self.lower_expectation(f) for f in units]))
 
     def _as_function(self, f: ArrayLike) -> Floats:
         f = as_finite(f, "f")

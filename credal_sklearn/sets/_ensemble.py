@@ -103,11 +103,22 @@ class EnsembleCredalSet(CredalSet):
         center = mix_rows(self._table, self._index, likelihoods / likelihoods.sum())
         return np.minimum(center, 1, out=center)
 
+    @property
+    def lower(self) -> Floats:
+        """The least probability of each class, of shape (n_rows, n_classes)."""
+        return self._bounds()[:, 0]
+
+    @property
+    def upper(self) -> Floats:
+        """The greatest probability of each class, of shape (n_rows, n_classes)."""
+        return self._bounds()[:, 1]
+
     def minimizer(self, f: Floats) -> Floats:
         """Give the most prior weight to the members that lower the mean of ``f``."""
         f, prior = self._as_function(f), self._prior
         if prior.is_precise:
             return self.center.copy()
+        f = f / np.maximum(np.abs(f).max(axis=1, keepdims=True), np.finfo(float).tiny)
         points = np.empty(f.shape)
         base = prior.base * prior.likelihoods.sum()
         for rows, index in self._blocks():
@@ -115,7 +126,7 @@ class EnsembleCredalSet(CredalSet):
             for part in blocks(len(index), index.shape[1] * self.n_classes):
                 probas = self._table.take(index[part], axis=0)
                 np.matmul(probas, f[rows][part, :, None], out=values[part, :, None])
-            _, chosen = prior.minimize(values)
+            chosen = prior.favoured(values)
             weights = prior.likelihoods[chosen] * prior.extra
             leaves = np.take_along_axis(index, chosen, axis=1)
             total = base * self.center[rows] + mix_rows(self._table, leaves, weights)
@@ -135,23 +146,38 @@ class EnsembleCredalSet(CredalSet):
         ratios = np.empty(len(self))
         for rows, index in self._blocks():
             starts = np.multiply(index, self.n_classes, dtype=np.intp)
-            ratios[rows], _ = self._prior.minimize(
+            ratios[rows] = self._prior.least_ratio(
                 self._table.take(starts + first[rows, None]),
                 self._table.take(starts + second[rows, None]),
                 ceiling[rows],
             )
         return ratios
 
-    def _class_bounds(self, sign: float) -> Floats:
+    @memoized
+    def _bounds(self) -> Floats:
+        """Lower and upper probabilities, of shape (n, 2, K)."""
+        center = self.center
+        bounds = np.stack([center, center], axis=1)
         if self._prior.is_precise:
-            return self.center
-        bounds = np.empty((len(self), self.n_classes))
-        for rows in blocks(len(self), self._index.shape[1] * self.n_classes):
-            probas = self._table.take(self._index[rows], axis=0).transpose(0, 2, 1)
-            values = np.multiply(probas, sign, order="C")
-            least, _ = self._prior.minimize(values.reshape(-1, values.shape[2]))
-            bounds[rows] = least.reshape(-1, self.n_classes)
-        return np.minimum(np.abs(bounds), 1, out=bounds)
+            return bounds
+        if self.n_classes == 2:
+            # Solve for the less probable class, whose digits 1 - p would lose.
+            rare = center.argmin(axis=1)
+            for rows, index in self._blocks():
+                values = self._table.take(2 * index + rare[rows, None])
+                own = self._prior.mean_range(values)
+                both = np.stack([own, 1 - own[:, ::-1]], axis=2)
+                bounds[rows] = np.where(rare[rows, None, None], both[..., ::-1], both)
+        else:
+            n_members = self._index.shape[1]
+            for rows in blocks(len(self), n_members * self.n_classes):
+                probas = self._table.take(self._index[rows], axis=0)
+                values = probas.transpose(0, 2, 1).reshape(-1, n_members)
+                ends = self._prior.mean_range(np.ascontiguousarray(values))
+                bounds[rows] = ends.reshape(-1, self.n_classes, 2).transpose(0, 2, 1)
+        np.clip(bounds[:, 0], 0, center, out=bounds[:, 0])
+        np.clip(bounds[:, 1], center, 1, out=bounds[:, 1])
+        return bounds
 
     def _blocks(self) -> Iterator[tuple[slice, Ints]]:
         return ((rows, self._index[rows]) for rows in blocks(*self._index.shape))

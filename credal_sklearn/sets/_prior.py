@@ -23,78 +23,98 @@ class ImprecisePrior:
         self.extra = np.full(n_full + 1, room if n_full else 0.0)
         self.extra[-1] = max(spare - self.extra[:-1].sum(), 0)
         self.is_precise = delta == 1 or n_members == 1
+        weights = self.base + np.pad(self.extra, (0, n_members - len(self.extra)))
+        self._ranked_weights = (
+            np.array([weights, weights[::-1]], np.float32) / n_members
+        )
+        self._likelihood_range = np.ptp(likelihoods)
         self._index_mask = (1 << (n_members - 1).bit_length()) - 1
 
-    def minimize(
-        self,
-        values: Floats,
-        divisors: Floats | None = None,
-        ceiling: Floats | float = np.inf,
-    ) -> tuple[Floats, Ints]:
-        """Minimise Σ w l values / Σ w l divisors over priors w, for likelihoods l.
+    def mean_range(self, values: Floats) -> Floats:
+        """The least and the greatest Σ w l values / Σ w l over priors w.
 
-        Parameters
-        ----------
-        values : (n, M)
-        divisors : (n, M), not negative; None stands for ones
-        ceiling : (n,); larger minima are cut to it
+        l are the likelihoods. values: (n, M), within [-1, 1]; returns (n, 2).
+        """
+        if not self.base:  # δ = inf: the vertices are the members themselves.
+            return np.column_stack([values.min(axis=1), values.max(axis=1)])
+        total, (low, high) = dot(values, self.likelihoods), self._guess(values)
+        least, _ = self._least_mean(values, total, low)
+        negated, _ = self._least_mean(-values, -total, -high)
+        return np.column_stack([least, 0.0 - negated])
 
-        Returns
-        -------
-        minimum : (n,)
-        chosen : (n, len(extra)), the members that get the extra weight
+    def favoured(self, values: Floats) -> Ints:
+        """The (n, len(extra)) members that get the extra weight at the least mean."""
+        if not self.base:
+            return values.argmin(axis=1)[:, None]
+        total, (low, _) = dot(values, self.likelihoods), self._guess(values)
+        return self._least_mean(values, total, low)[1]
+
+    def least_ratio(self, values: Floats, divisors: Floats, ceiling: Floats) -> Floats:
+        """Minimise Σ w l values / Σ w l divisors, and cut the result to ``ceiling``.
+
+        values, divisors: (n, M), not negative; ceiling: (n,).
         """
         if not self.base:
-            return self._best_member(values, divisors, ceiling)
-        likelihoods = self.likelihoods
-        n_rows, n_members = values.shape
-        top = dot(values, likelihoods)
-        if divisors is None:
-            bottom = np.full(n_rows, likelihoods.sum())
-        else:
-            bottom = dot(divisors, likelihoods)
-        best = np.minimum(ratio(top, bottom), ceiling)
-        chosen = np.empty((n_rows, len(self.extra)), dtype=np.intp)
-
-        # Dinkelbach's iteration: the prior that minimises values - best × divisors
-        # has a ratio below best, unless best is the minimum.
-        rows = np.arange(n_rows)
-        level = np.where(np.isfinite(best), best, 0)[:, None]
-        keys = values - (level if divisors is None else level * divisors)
-        while True:
-            keys *= likelihoods
-            chosen[rows] = members = self._cheapest(keys)
-            weights = likelihoods.take(members)
-            weights *= self.extra
-            members += rows[:, None] * n_members
+            return np.minimum(ratio(values, divisors).min(axis=1), ceiling)
+        top, bottom = (self.base * dot(a, self.likelihoods) for a in (values, divisors))
+        least = np.minimum(ratio(top, bottom), ceiling)
+        rows = np.arange(len(values))
+        keys = values - np.where(np.isfinite(least), least, 0)[:, None] * divisors
+        while rows.size:
+            weights, cells = self._weigh(self._cheapest(keys), rows)
             found = ratio(
-                self.base * top[rows] + dot(weights, values.take(members)),
-                self.base * bottom[rows]
-                + (
-                    np.einsum("nm->n", weights)
-                    if divisors is None
-                    else dot(weights, divisors.take(members))
-                ),
+                top[rows] + dot(weights, values.take(cells)),
+                bottom[rows] + dot(weights, divisors.take(cells)),
             )
-            step = best[rows] - np.where(np.isfinite(found), found, 0)
-            step[np.isinf(found)] = 0
-            best[rows] = np.minimum(best[rows], found)
-            unsettled = step > 1e-14 * np.abs(found)
-            if divisors is None:
-                unsettled &= step * np.ptp(likelihoods) >= self._lead(keys)
-            rows = rows[unsettled]
-            if not rows.size:
-                return best, chosen
-            level = best[rows, None]
-            keys = values.take(rows, axis=0)
-            keys -= level if divisors is None else level * divisors.take(rows, axis=0)
+            falling = found < least[rows] * (1 - 1e-14)
+            rows = rows[falling]
+            least[rows] = found[falling]
+            keys = values[rows] - least[rows, None] * divisors[rows]
+        return least
+
+    def _least_mean(
+        self, values: Floats, total: Floats, level: Floats
+    ) -> tuple[Floats, Ints]:
+        """Dinkelbach's iteration, from the guess ``level``; ``total`` is Σ l values.
+
+        The prior that minimises Σ w l (values - level) gives the next level. From a
+        close guess, one round is usually enough.
+        """
+        least = np.full(len(values), np.inf)
+        chosen = np.empty((len(values), len(self.extra)), dtype=np.intp)
+        rows, keys = np.arange(len(values)), values - level[:, None]
+        while rows.size:
+            chosen[rows] = members = self._cheapest(keys)
+            weights, cells = self._weigh(members, rows)
+            found = self.base * total[rows] + dot(weights, values.take(cells))
+            found /= self.base * self.likelihoods.sum() + np.einsum("nm->n", weights)
+            # The choice stands if moving to the new level cannot reorder the keys.
+            shift = np.abs(found - level) * self._likelihood_range
+            unsettled = (shift > self._lead(keys)) & (found < least[rows])
+            least[rows] = found
+            rows, level = rows[unsettled], found[unsettled]
+            keys = values[rows] - level[:, None]
+        return least, chosen
+
+    def _guess(self, values: Floats) -> Floats:
+        """Both ends, (2, n), if all likelihoods were equal; in single precision."""
+        ranked = values.astype(np.float32)
+        ranked.sort(axis=1)
+        return np.array([dot(ranked, w) for w in self._ranked_weights], dtype=float)
+
+    def _weigh(self, members: Ints, rows: Ints) -> tuple[Floats, Ints]:
+        """The chosen members' extra w l, and their flat positions in an (n, M) array."""
+        weights = self.likelihoods.take(members)
+        weights *= self.extra
+        return weights, members + rows[:, None] * len(self.likelihoods)
 
     def _cheapest(self, keys: Floats) -> Ints:
-        """Sort ``keys`` in place; return the first members in that order.
+        """Weigh ``keys`` and sort them, in place; return the first members.
 
         Sorting values is several times faster than sorting indices, so each key
         carries its member's number in its last bits, which are rounding noise.
         """
+        keys *= self.likelihoods
         bits = keys.view(np.int64)
         bits &= ~self._index_mask
         bits |= np.arange(keys.shape[1])
@@ -108,10 +128,3 @@ class ImprecisePrior:
         if last:
             return np.minimum(lead, sorted_keys[:, last] - sorted_keys[:, last - 1])
         return lead
-
-    def _best_member(
-        self, values: Floats, divisors: Floats | None, ceiling: Floats | float
-    ) -> tuple[Floats, Ints]:
-        """The case δ = inf, in which the vertices are the members themselves."""
-        ratios = values if divisors is None else ratio(values, divisors)
-        return np.minimum(ratios.min(axis=1), ceiling), ratios.argmin(axis=1)[:, None]
