@@ -114,7 +114,7 @@ def score_trial(X, y, seed):
         for name, (labels, values) in contest.predict(strange).items():
             figures[kind, name] = auroc(ordinary[name][1], values)
             if kind == "shift of 3 sd":
-                # A tenth of the stream is shifted, and no answer to those rows is right.
+                # A tenth of the stream is shifted, and no answer to those is right.
                 n = len(y_test) // 9
                 stream = map(np.append, ordinary[name], (labels[:n], values[:n]))
                 figures["mixed", name] = metrics.aurc(np.r_[y_test, [-1] * n], *stream)

@@ -2,6 +2,7 @@
 
 from ._wrappers import unwrap
 from .ensemble import CredalEnsembleClassifier, CredalRandomForestClassifier
+from .linear_model import PossibilisticLogisticRegression
 from .model_selection import compare_measures
 from .scorers import ErrorScorer, NoveltyScorer, UncertaintyScorer
 from .selective import SelectiveClassifier
@@ -13,6 +14,7 @@ __all__ = [
     "CredalRandomForestClassifier",
     "ErrorScorer",
     "NoveltyScorer",
+    "PossibilisticLogisticRegression",
     "SelectiveClassifier",
     "UncertaintyScorer",
     "compare_measures",

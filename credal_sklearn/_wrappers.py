@@ -86,7 +86,7 @@ def seeded_clone(estimator: Estimator, random_state: Seed) -> Estimator:
     estimator = clone(estimator)
     if random_state is None:
         return estimator
-    rng = check_random_state(random_state)
+    rng: Any = check_random_state(random_state)
     first: Any = int(rng.randint(2**31 - 1)) if rng is random_state else random_state
     unseeded = [
         name

@@ -9,6 +9,9 @@ from ..sets._arrays import blocks
 from ._baselines import shannon
 from ._max_entropy import safe_log
 
+# How strongly a neighbour is drawn to the best point, against the direction's 1.
+_PULL = 0.5
+
 
 def _subset_sums(values: Floats) -> Floats:
     """(n, K) -> (n, 2**K); bit k of a column's number says if it includes class k."""
@@ -48,27 +51,29 @@ def enumerate_vertices(lower: Floats, upper: Floats) -> Floats:
 
 
 def descend_from_corners(credal: CredalSet) -> Floats:
-    """An upper estimate of the least entropy: the best of 2K + 1 local minima.
+    """An upper estimate of the least entropy: the best of 4K + 1 local minima.
 
     Cross-entropy against a point is linear, and bounds entropy from above. So its
     minimiser has less entropy than the point, until a local minimum is reached.
-    The starts are the centre, and the most and the least of each class.
+    The starts are the centre, the most and the least of each class, and then the best
+    point's neighbours in each of those directions.
     """
-    least = _descend(credal, credal.center)
-    for indicator in np.eye(credal.n_classes):
-        for f in (-indicator, indicator):
-            start = credal.minimizer(np.broadcast_to(f, credal.center.shape))
-            least = np.minimum(least, _descend(credal, start))
-    return least
+    identity = np.eye(credal.n_classes)
+    best = _descend(credal, credal.center)
+    for pull in (0, _PULL):
+        for direction in (*-identity, *identity):
+            costs = -safe_log(best)
+            costs *= pull / np.maximum(costs.std(axis=1, keepdims=True), 1e-9)
+            found = _descend(credal, credal.minimizer(costs + direction))
+            best = np.where((shannon(found) < shannon(best))[:, None], found, best)
+    return shannon(best)
 
 
-def _descend(credal: CredalSet, points: Floats) -> Floats:
-    bits = shannon(points)
-    rows = np.arange(len(credal))
+def _descend(credal: CredalSet, start: Floats) -> Floats:
+    points, rows = start.copy(), np.arange(len(credal))
     while rows.size:
-        points = credal[rows].minimizer(-safe_log(points))
-        found = shannon(points)
-        falling = found < bits[rows] - 1e-12
-        rows, points = rows[falling], points[falling]
-        bits[rows] = found[falling]
-    return bits
+        found = credal[rows].minimizer(-safe_log(points[rows]))
+        falling = shannon(found) < shannon(points[rows]) - 1e-12
+        rows = rows[falling]
+        points[rows] = found[falling]
+    return points

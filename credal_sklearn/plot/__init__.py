@@ -1,6 +1,12 @@
 """Displays, in scikit-learn's manner. Drawing needs the ``plot`` extra."""
 
 from ._curves import AccuracyRejectionDisplay, RiskCoverageDisplay
+from ._possibility import PossibilityDisplay
 from ._sets import CredalSetDisplay
 
-__all__ = ["AccuracyRejectionDisplay", "CredalSetDisplay", "RiskCoverageDisplay"]
+__all__ = [
+    "AccuracyRejectionDisplay",
+    "CredalSetDisplay",
+    "PossibilityDisplay",
+    "RiskCoverageDisplay",
+]

@@ -103,7 +103,7 @@ class ImprecisePrior:
         return np.array([dot(ranked, w) for w in self._ranked_weights], dtype=float)
 
     def _weigh(self, members: Ints, rows: Ints) -> tuple[Floats, Ints]:
-        """The chosen members' extra w l, and their flat positions in an (n, M) array."""
+        """The chosen members' extra w l, and their flat places in an (n, M) array."""
         weights = self.likelihoods.take(members)
         weights *= self.extra
         return weights, members + rows[:, None] * len(self.likelihoods)

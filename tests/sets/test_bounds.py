@@ -28,7 +28,7 @@ def test_against_vertex_enumeration(kind, n_classes, zeros, rng):
 
 
 def charnes_cooper(top, bottom, delta):
-    """min (w·top) / (w·bottom) as a linear programme in the scaled weights and scale."""
+    """min (w·top) / (w·bottom) as a linear programme in scaled weights."""
     n = len(top)
     limits = [np.c_[np.eye(n), np.full(n, -delta / n)]]
     limits += [np.c_[-np.eye(n), np.full(n, 1 / delta / n)]]

@@ -1,0 +1,72 @@
+"""The order of imports, and what the package may depend on."""
+
+import ast
+import sys
+from pathlib import Path
+
+import pytest
+
+import credal_sklearn
+from credal_sklearn import CredalRandomForestClassifier, compare_measures
+from credal_sklearn.plot import RiskCoverageDisplay
+
+PACKAGE = Path(credal_sklearn.__file__).parent
+# A module imports only from the rows above its own.
+LAYERS = [
+    ["_typing", "_optional", "_text"],
+    ["sets"],
+    ["possibility"],
+    ["_validation", "_rows", "_wrappers"],
+    ["_splits", "_metadata"],
+    ["measures"],
+    ["decisions"],
+    ["_base"],
+    ["ensemble", "linear_model"],
+    ["_predict"],
+    ["scorers"],
+    ["metrics"],
+    ["selective"],
+    ["plot"],
+    ["model_selection"],
+    ["__init__"],
+]
+LAYER_OF = {name: row for row, names in enumerate(LAYERS) for name in names}
+
+
+def imported_names(path):
+    """The dotted name of all that a file imports when it runs."""
+    package = path.relative_to(PACKAGE.parent).parts[:-1]
+    tree = ast.parse(path.read_text(encoding="utf-8"))
+    tree.body = [n for n in tree.body if "if TYPE_CHECKING" not in ast.unparse(n)]
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Import):
+            yield from (alias.name.split(".") for alias in node.names)
+        elif isinstance(node, ast.ImportFrom):
+            base = package[: len(package) - node.level + 1] if node.level else []
+            module = node.module.split(".") if node.module else []
+            yield from ([*base, *module, alias.name] for alias in node.names)
+
+
+@pytest.mark.parametrize(
+    "path", sorted(PACKAGE.rglob("*.py")), ids=lambda p: str(p.relative_to(PACKAGE))
+)
+def test_imports(path):
+    own = path.relative_to(PACKAGE).parts[0].removesuffix(".py")
+    libraries = {"numpy", "scipy", *sys.stdlib_module_names}
+    if own not in ("sets", "possibility"):
+        libraries |= {"sklearn", "joblib"}
+    for top, *rest in imported_names(path):
+        if top == "credal_sklearn":
+            assert rest[0] == own or LAYER_OF[rest[0]] < LAYER_OF[own]
+        else:
+            assert top in libraries
+            assert {name for name in rest if name.startswith("_")} <= {"_safe_indexing"}
+
+
+def test_missing_extras_are_named(monkeypatch, data):
+    monkeypatch.setitem(sys.modules, "matplotlib.pyplot", None)
+    monkeypatch.setitem(sys.modules, "tqdm.auto", None)
+    with pytest.raises(ImportError, match='needs matplotlib.*"plot" extra'):
+        RiskCoverageDisplay.from_predictions([0], [0], [0])
+    with pytest.raises(ImportError, match='verbose needs tqdm.*"plot" extra'):
+        compare_measures(CredalRandomForestClassifier(2), *data[:2], verbose=1)
