@@ -89,13 +89,13 @@ class GridPossibility(Possibility, Arithmetic):
         """Minus the second derivative of the log at the mode, as an estimate.
 
         It comes from a polynomial through the points around the mode whose
-        possibility exceeds 0.95, and means something only if the peak is smooth.
+        possibility exceeds 0.98, and means something only if the peak is smooth.
         """
         log, peak = self._log_values, self._log_values.argmax()
         if np.count_nonzero(log[max(peak - 2, 0) : peak + 3] >= -TIE) > 2:
             return 0.0
         # Three points would measure the ripple that a sum leaves at the grid's scale.
-        low = np.flatnonzero(log < np.log(0.95))
+        low = np.flatnonzero(log < np.log(0.98))
         start = min(low[low < peak].max(initial=0), max(len(log) - 3, 0))
         stop = max(low[low > peak].min(initial=len(log) - 1) + 1, 3)
         near = start + np.flatnonzero(log[start:stop] > -np.inf)

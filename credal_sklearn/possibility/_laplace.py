@@ -116,12 +116,14 @@ def _step(loss: _Loss, x: Floats, axis: Floats, rise: float) -> float:
 
     A step that the function itself sets suits a parameter in any unit.
     """
-    step, centre = 1e-4 * (abs(float(x @ axis)) or 1), loss(x)
-    for _ in range(30):
+    step, centre = 1e-4 * max(abs(float(x @ axis)), 1), loss(x)
+    short, long = 0.0, np.inf
+    for _ in range(40):
         bend = abs(loss(x + step * axis) + loss(x - step * axis) - 2 * centre)
         if rise / 2 < bend < 2 * rise:
             break
-        step *= float(np.clip(np.sqrt(np.divide(rise, bend)), 1 / 4, 3))
+        short, long = (step, long) if bend < rise else (short, step)
+        step = min(4 * short, (short + long) / 2) if short else long / 4
     return step
 
 
