@@ -43,8 +43,8 @@ class PossibilisticLogisticRegression(BaseCredalClassifier):
         The variance of the prior; positive and finite. The intervals take the prior
         at its word, so they miss the truth if ``C`` is far too small.
     alpha : float in (0, 1], default=0.15
-        The level of the cut. 0.15 gives about a 95% interval for each log-odds, and 1
-        a single distribution. It can be changed without fitting again.
+        The level of the cut, not a penalty. 0.15 gives about a 95% interval for each
+        log-odds, and 1 a single distribution. It can be changed without fitting again.
     method : {"gaussian", "profile"}, default="gaussian"
         ``"gaussian"`` cuts `posterior_`. ``"profile"`` cuts the exact posterior, which
         matters on small or separable data. It takes two classes only, keeps the

@@ -45,7 +45,8 @@ def test_the_map_is_logistic_regression(rng, n_classes, C):
     X, y = simulate(n_classes)
     weights = rng.random(len(y))
     ours = Model(C).fit(X, y, weights)
-    theirs = LogisticRegression(C=C, solver="newton-cg", tol=1e-11).fit(X, y, weights)
+    # C multiplies the weights; as a parameter it is deprecated in scikit-learn 1.10.
+    theirs = LogisticRegression(solver="newton-cg", tol=1e-11).fit(X, y, C * weights)
     assert_allclose(ours.coef_, theirs.coef_, rtol=0, atol=1e-8)
     assert_allclose(ours.intercept_, theirs.intercept_, rtol=0, atol=1e-8)
     assert_allclose(ours.predict_proba(X), theirs.predict_proba(X), atol=1e-8)

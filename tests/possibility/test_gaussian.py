@@ -74,7 +74,7 @@ def test_variance_marginals_and_cut():
     assert_gaussian(PLANE.marginal(1), 2, 2.5)
     assert_gaussian(PLANE.marginal([1, 0]), [2, 1], [[3, 1], [1, 2]])
     reach = np.sqrt([0.6, 0.4])
-    assert_allclose(PLANE.cut(np.exp(-0.5)), [[1, 2] - reach, [1, 2] + reach])
+    assert_allclose(PLANE.cut(np.exp(-0.5)), [PLANE.mode - reach, PLANE.mode + reach])
 
 
 def test_ignorance_in_some_directions():
