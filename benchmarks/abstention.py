@@ -35,7 +35,7 @@ SETTINGS = {
 
 def thresholds_for(wrong, scores, risk, columns=None, classes=None):
     """What `SelectiveClassifier` certifies, given its calibration rows' scores."""
-    rows = Calibration(wrong, scores, np.ones(len(wrong)), columns)
+    rows = Calibration(wrong, scores, np.ones(len(wrong)), columns, len(wrong))
     with warnings.catch_warnings(action="ignore", category=UserWarning):
         return np.atleast_1d(certify(rows, risk, CONFIDENCE, classes)["threshold"])
 

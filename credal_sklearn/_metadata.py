@@ -9,6 +9,7 @@ from sklearn.pipeline import Pipeline
 from sklearn.utils.metadata_routing import (
     MetadataRouter,
     MethodMapping,
+    get_routing_for_object,
     process_routing,
 )
 from sklearn.utils.validation import has_fit_parameter
@@ -90,26 +91,32 @@ def route_by_name(
     params: dict[str, Any],
     transformer: Estimator = None,
 ) -> Metadata:
-    """Send ``groups`` to the splitter, weights to all, the rest to the estimator."""
+    """Send weights and ``groups`` to all that take them, the rest to the estimator."""
     params = dict(params)
     groups = params.pop("groups", None)
-    split_params = {} if groups is None else {"groups": groups}
-    if sample_weight is None:
-        return Metadata(n_rows, None, params, {}, split_params)
-    weights = check_weights(sample_weight, n_rows)
-    takes_weights = has_fit_parameter(transformer, "sample_weight")
+    weights = None if sample_weight is None else check_weights(sample_weight, n_rows)
     return Metadata(
         n_rows,
         weights,
-        {_weight_name(estimator): weights} | params,
-        {"sample_weight": weights} if takes_weights else {},
-        split_params,
+        _fit_params(estimator, weights, groups, must_weigh=True) | params,
+        _fit_params(transformer, weights, groups, must_weigh=False),
+        {} if groups is None else {"groups": groups},
     )
 
 
-def _weight_name(estimator: Estimator) -> str:
-    routing = get_config()["enable_metadata_routing"]
-    if isinstance(estimator, Pipeline) and not routing:
+def _fit_params(
+    estimator: Estimator, weights: Floats | None, groups: Any, must_weigh: bool
+) -> dict[str, Any]:
+    if isinstance(estimator, Pipeline) and not get_config()["enable_metadata_routing"]:
         name, last = estimator.steps[-1]
-        return f"{name}__{_weight_name(last)}"
-    return "sample_weight"
+        params = _fit_params(last, weights, groups, must_weigh)
+        return {f"{name}__{key}": value for key, value in params.items()}
+    params = {}
+    if weights is not None and (
+        must_weigh or has_fit_parameter(estimator, "sample_weight")
+    ):
+        params["sample_weight"] = weights
+    splitter = get_routing_for_object(getattr(estimator, "cv", None))
+    if groups is not None and splitter.consumes("split", ["groups"]):
+        params["groups"] = groups
+    return params

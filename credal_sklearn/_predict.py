@@ -25,14 +25,15 @@ def abstains(step: Estimator) -> bool:
     return hasattr(step, "predict_abstention")
 
 
+def last_classifier(model: Estimator) -> Estimator:
+    """The estimator that `unwrap_classifier` finds."""
+    step = last_step(model)
+    return last_classifier(step.estimator_) if abstains(step) else step
+
+
 def is_credal(model: Estimator) -> bool:
     """Whether a fitted model predicts sets, not single distributions."""
-    step = last_step(model)
-    return (
-        is_credal(step.estimator_)
-        if abstains(step)
-        else hasattr(step, "predict_credal")
-    )
+    return hasattr(last_classifier(model), "predict_credal")
 
 
 def predict_credal(step: Estimator, X: Data) -> CredalSet:
@@ -70,9 +71,9 @@ def check_measures_apply(model: Estimator, measures: Sequence[Measure]) -> None:
         if is_epistemic(measure) and not is_credal(model):
             raise ValueError(
                 f"{measure_name(measure)} is epistemic, and so is 0 for every row: "
-                f"{type(last_step(model)).__name__} predicts single distributions. Use "
-                "'total_predictive', or a credal classifier such as "
-                "CredalEnsembleClassifier."
+                f"{type(last_classifier(model)).__name__} predicts single "
+                "distributions. Use 'total_predictive', or a credal classifier such "
+                "as CredalEnsembleClassifier."
             )
 
 

@@ -1,12 +1,14 @@
 """Row-wise work on any kind of X, in chunks of bounded size."""
 
 from collections.abc import Callable, Iterable, Iterator
-from math import ceil
+from functools import partial
+from math import ceil, prod
 from typing import Any, TypeVar
 
 import numpy as np
 from joblib import effective_n_jobs, parallel_config
 from numpy.typing import NDArray
+from scipy.sparse import issparse
 from sklearn import get_config
 
 # Despite its underscore, _safe_indexing is in scikit-learn's public API reference.
@@ -65,7 +67,7 @@ def row_chunks(n_rows: int, row_bytes: int, n_jobs: int | None = 1) -> list[slic
     return [slice(start, start + step) for start in range(0, max(n_rows, 1), step)]
 
 
-def _run(function: Callable[..., T], *chunks: Data) -> T:
+def _run_alone(function: Callable[..., T], *chunks: Data) -> T:
     # The rows are already shared out; a forest must not share out its trees as well.
     with parallel_config(backend="sequential"):
         return function(*chunks)
@@ -81,13 +83,16 @@ def iter_chunks(
 ) -> Iterator[T]:
     """Yield ``function(X[rows], *aligned[rows])`` for consecutive chunks of rows."""
     X = as_indexable(X)
-    n_features = X.shape[-1] if hasattr(X, "shape") and not hasattr(X, "nnz") else 0
-    chunks = row_chunks(count_rows(X), row_bytes + 16 * n_features, n_jobs)
+    is_dense = hasattr(X, "shape") and not issparse(X)
+    copies = 16 * prod(X.shape[1:]) if is_dense else 0
+    chunks = row_chunks(count_rows(X), row_bytes + copies, n_jobs)
     if len(chunks) == 1:
-        yield _run(function, X, *aligned)
+        yield function(X, *aligned)
         return
+    if effective_n_jobs(n_jobs) > 1:
+        function = partial(_run_alone, function)
     results = Parallel(n_jobs, prefer="threads", return_as="generator", batch_size=1)(
-        delayed(_run)(function, take_rows(X, rows), *(a[rows] for a in aligned))
+        delayed(function)(take_rows(X, rows), *(a[rows] for a in aligned))
         for rows in chunks
     )
     yield from progress(results, len(chunks), verbose, "Chunks of rows")

@@ -71,4 +71,6 @@ def make_splits(
         raise ValueError("cv yields no split. A generator can be used only once.")
     if any(np.intersect1d(train, test).size for train, test in splits):
         raise ValueError("cv must hold out rows that it does not also train on.")
+    if any(len(np.unique(test)) < len(test) for _, test in splits):
+        raise ValueError("cv must not hold out a row twice in one split.")
     return splits

@@ -1,7 +1,9 @@
 """Seeing through, copying and describing the estimators that wrap others."""
 
+from dataclasses import replace
 from typing import Any
 
+import numpy as np
 from sklearn.base import clone
 from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import Pipeline
@@ -86,8 +88,9 @@ def seeded_clone(estimator: Estimator, random_state: Seed) -> Estimator:
     estimator = clone(estimator)
     if random_state is None:
         return estimator
-    rng: Any = check_random_state(random_state)
-    first: Any = int(rng.randint(2**31 - 1)) if rng is random_state else random_state
+    is_generator = isinstance(random_state, np.random.RandomState)
+    rng = check_random_state(random_state)
+    first: Any = rng.randint(2**31 - 1) if is_generator else random_state
     unseeded = [
         name
         for name, value in estimator.get_params().items()
@@ -110,7 +113,8 @@ def copy_input_attributes(source: Estimator, target: Estimator) -> None:
 def copy_input_tags(source: Estimator, tags: Tags) -> Tags:
     """Declare the inputs that ``source`` takes, for a wrapper that passes X on."""
     inner = get_tags(source)
-    tags.input_tags = inner.input_tags
+    # Only rows are ever selected, so a square matrix of distances cannot be split.
+    tags.input_tags = replace(inner.input_tags, pairwise=False)
     tags.non_deterministic = inner.non_deterministic
     if tags.classifier_tags and inner.classifier_tags:
         tags.classifier_tags.multi_class = inner.classifier_tags.multi_class

@@ -1,6 +1,8 @@
 """Choosing a measure by cross-validation."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -144,11 +146,11 @@ def compare_measures(
     named = None if measures is None else name_measures(measures)
     for measure in (named or {}).values():
         _any.as_scorer(measure, "measures", y)  # Refuses a bad one before any fit.
-    metadata = route_by_name(estimator, len(y), sample_weight, {"groups": groups})
-    splits = make_splits(cv, X, y, metadata.splitter, random_state)
+    route = partial(route_by_name, estimator, len(y), sample_weight, {"groups": groups})
+    splits = make_splits(cv, X, y, route().splitter, random_state)
     jobs = Parallel(n_jobs, return_as="generator")(
         delayed(_evaluate_split)(
-            estimator, named, X, y, metadata, *split, clone(random_state, safe=False)
+            estimator, named, X, y, route, *split, clone(random_state, safe=False)
         )
         for split in splits
     )
@@ -166,14 +168,15 @@ def _evaluate_split(
     named: dict[str, Any] | None,
     X: Data,
     y: Labels,
-    metadata: Metadata,
+    route: Callable[..., Metadata],
     train: Ints,
     test: Ints,
     seed: Seed,
 ) -> dict[str, tuple[float, float, Curve]]:
     """Each measure's AURC, AUGRC and curve on one split."""
-    training = take_rows(X, train), y[train], metadata.take(train)
-    model, X_test = fit_classifier(estimator, *training, seed), take_rows(X, test)
+    training = take_rows(X, train), y[train]
+    model = fit_classifier(estimator, *training, route().take(train), seed)
+    X_test = take_rows(X, test)
     if named is None:
         named = {
             m: m for m in _DEFAULT_MEASURES if is_credal(model) or not is_epistemic(m)
@@ -183,10 +186,11 @@ def _evaluate_split(
     scores = dict(zip(measures, columns, strict=True))
     for name, transformer in named.items():
         if name not in measures:
-            scorer = _any.fit_scorer(transformer, model, *training, seed)
+            metadata = route(transformer).take(train)
+            scorer = _any.fit_scorer(transformer, model, *training, metadata, seed)
             _, scores[name] = _any.labels_and_uncertainty(model, scorer, X_test)
 
-    weights = metadata.take(test).weights
+    weights = route().take(test).weights
     return {
         name: (
             aurc(y[test], labels, column, sample_weight=weights),

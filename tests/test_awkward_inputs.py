@@ -187,12 +187,14 @@ def test_frames_and_texts_reach_the_pipeline_untouched(uncertainty, data):
 
 def test_the_error_scorer_on_a_model_that_reads_text_itself(data):
     X, y, _ = data
-    frame = shuffled_frame(X).assign(kind=pd.Categorical(np.where(y, "some", "none")))
+    frame = shuffled_frame(X).assign(kind=pd.Categorical(np.where(y, "1", "0")))
     scorer = ErrorScorer(
         HistGradientBoostingClassifier(max_iter=5), cv=2, random_state=0
     )
     chance = scorer.fit(frame, y).transform(frame)[:, 0]
     assert chance[y == 0].mean() < chance[y != 0].mean()
+    unknown = frame[:1].assign(kind=pd.Categorical(["2b"]))
+    assert 0 < scorer.transform(unknown)[0, 0] < 1
 
 
 def test_no_rows_to_hold_out():

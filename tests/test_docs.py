@@ -17,11 +17,15 @@ def code_blocks(page):
     return re.findall(r"^```(?:python|pycon)\n(.*?)^```$", text, re.M | re.S)
 
 
-@pytest.mark.parametrize("page", filter(code_blocks, PAGES), ids=lambda p: p.name)
+@pytest.mark.parametrize(
+    "page", [p for p in PAGES if code_blocks(p)], ids=lambda p: p.name
+)
 def test_page(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     names = {"__name__": "manual"}
-    runner = doctest.DocTestRunner(optionflags=doctest.NORMALIZE_WHITESPACE)
+    runner = doctest.DocTestRunner(
+        optionflags=doctest.NORMALIZE_WHITESPACE | doctest.ELLIPSIS
+    )
     for block in code_blocks(page):
         if block.startswith(">>>"):
             session = doctest.DocTestParser().get_doctest(block, {}, page.name, None, 0)

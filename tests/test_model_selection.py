@@ -7,6 +7,7 @@ from sklearn.naive_bayes import GaussianNB
 from credal_sklearn import (
     CredalRandomForestClassifier,
     ErrorScorer,
+    NoveltyScorer,
     SelectiveClassifier,
     compare_measures,
 )
@@ -18,7 +19,12 @@ FOREST = CredalRandomForestClassifier(8, random_state=0)
 def test_one_fit_serves_every_measure(data, forest_calls, rng):
     X, y, _ = data
     groups, weights = np.arange(200) % 5, rng.integers(1, 4, 200)
-    measures = {"gap": "ES", "learned": ErrorScorer(random_state=0), "total": "TP"}
+    measures = {
+        "gap": "ES",
+        "learned": ErrorScorer(random_state=0),
+        "apart": ErrorScorer(GaussianNB(), random_state=0),
+        "total": "TP",
+    }
     result = compare_measures(
         FOREST,
         X,
@@ -36,7 +42,7 @@ def test_one_fit_serves_every_measure(data, forest_calls, rng):
             area = model.score(X[test], y[test], weights[test])
             assert_allclose(result.aurc[name][split], 1 - area)
     ranked = sorted(measures, key=lambda name: result.aurc[name].mean())
-    assert [line.split()[0] for line in str(result).splitlines()[1:4]] == ranked
+    assert [line.split()[0] for line in str(result).splitlines()[1:-1]] == ranked
 
 
 def test_defaults_plots_and_progress(data, capsys):
@@ -57,3 +63,12 @@ def test_a_bad_measure_is_refused_before_any_fit(data, forest_calls):
     with pytest.raises(ValueError, match="measures.* must be one of"):
         compare_measures(FOREST, *data[:2], measures=["TP", "PT"])
     assert not forest_calls
+
+
+def test_scorers_see_through_a_selective_classifier(data):
+    options = {"measures": [ErrorScorer(), NoveltyScorer()], "cv": 2, "random_state": 0}
+    bare, wrapped = (
+        compare_measures(model, *data[:2], **options)
+        for model in (FOREST, SelectiveClassifier(FOREST))
+    )
+    assert str(wrapped) == str(bare)

@@ -22,6 +22,7 @@ from credal_sklearn import (
     SelectiveClassifier,
     compare_measures,
 )
+from credal_sklearn._rows import iter_chunks
 from tests.models import FOREST, MODELS, TREE_MODELS, for_each, outputs
 
 
@@ -138,3 +139,8 @@ def test_a_table_is_scored_partition_by_partition(client, data):
     table = dask.dataframe.from_pandas(frame, npartitions=4)
     labels = table.map_partitions(predict_partition, model, meta=(None, int))
     assert_array_equal(labels.compute(), model.predict(frame))
+
+
+def test_a_column_of_texts_is_not_taken_for_a_wide_table():
+    chunks = iter_chunks(len, pd.Series(["text"] * 100_000), row_bytes=100)
+    assert list(chunks) == [100_000]

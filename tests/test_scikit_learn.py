@@ -7,6 +7,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn import config_context
 from sklearn.base import clone, is_classifier
 from sklearn.calibration import CalibratedClassifierCV
+from sklearn.ensemble import RandomForestClassifier
 from sklearn.exceptions import NotFittedError, UnsetMetadataPassedError
 from sklearn.frozen import FrozenEstimator
 from sklearn.inspection import permutation_importance
@@ -17,6 +18,7 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.utils import get_tags
 
 from credal_sklearn import (
+    CredalEnsembleClassifier,
     ErrorScorer,
     NoveltyScorer,
     PossibilisticLogisticRegression,
@@ -153,3 +155,34 @@ def test_a_search_around_a_pipeline(classifier, data, population):
     display = CredalSetDisplay.from_estimator(selective, X_new[:4], kind="simplex")
     assert_allclose(display.credal.upper, step.predict_interval(scaled[:4])[..., 1])
     assert len(compare_measures(search, X, y, cv=2).aurc) == 6
+
+
+def test_the_ensemble_honours_its_estimators_request(data, rng):
+    X, y, _ = data
+    forest = RandomForestClassifier(3, random_state=0)
+    with config_context(enable_metadata_routing=True):
+        model = CredalEnsembleClassifier(forest.set_fit_request(sample_weight=False))
+        model.fit(X, y, sample_weight=rng.random(200))
+    assert_array_equal(model.estimator_.apply(X), forest.fit(X, y).apply(X))
+
+
+def test_groups_and_weights_reach_nested_parts(data, rng):
+    X, y, X_new = data
+    groups, weights = np.arange(200) % 8, rng.random(200)
+    search = GridSearchCV(FOREST, {}, cv=GroupKFold(2))
+    scorer = ErrorScorer(LogisticRegression(), cv=GroupKFold(2), random_state=0)
+    pipeline = make_pipeline("passthrough", scorer)
+    model = SelectiveClassifier(
+        search, uncertainty=pipeline, coverage=0.5, cv=GroupKFold(2)
+    )
+    expected = clone(scorer).fit(X, y, weights, groups=groups).transform(X_new)[:, 0]
+    model.fit(X, y, weights, groups=groups)
+    assert_array_equal(model.predict_uncertainty(X_new), expected)
+
+    shared = scorer.set_params(estimator=None)
+    model = SelectiveClassifier(LogisticRegression(), uncertainty=shared)
+    expected = model.fit(X, y, groups=groups).predict_uncertainty(X_new)
+    with config_context(enable_metadata_routing=True):
+        assert_array_equal(
+            model.fit(X, y, groups=groups).predict_uncertainty(X_new), expected
+        )

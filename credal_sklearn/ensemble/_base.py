@@ -11,7 +11,7 @@ from sklearn.utils import check_consistent_length, check_scalar
 from sklearn.utils.validation import check_is_fitted
 
 from .._base import BaseCredalClassifier
-from .._rows import Arrays, as_indexable, iter_chunks
+from .._rows import Arrays, as_indexable, iter_chunks, take_rows
 from .._typing import Data, Estimator, Floats, Ints, Labels
 from .._validation import (
     atomic_fit,
@@ -67,10 +67,11 @@ class BaseCredalEnsemble(BaseCredalClassifier):
     def _make_ensemble(self) -> Estimator:
         """A new ensemble, ready to be fitted, or a frozen one."""
 
+    @abstractmethod
     def _fit_ensemble(
         self, ensemble: Estimator, X: Data, y: Labels, weights: Floats | None
     ) -> None:
-        ensemble.fit(X, y, **({} if weights is None else {"sample_weight": weights}))
+        """Fit what `_make_ensemble` made."""
 
     @atomic_fit
     def fit(
@@ -106,11 +107,14 @@ class BaseCredalEnsemble(BaseCredalClassifier):
                 "The frozen ensemble has several outputs; it may have one."
             )
         self._leaf_numbers = self._leaf_probas = self._leaf_bounds = self._boxes = None
+        self._delta = float(self.delta)
         self.likelihoods_ = self.novelty_threshold_ = self.novelty_scale_ = None
         if has_leaves(ensemble):
             self._fit_leaves(X, y, weights)
         if self.credal_set == "prior":
             self.likelihoods_ = self._fit_likelihoods(X, y, weights)
+        elif isinstance(estimator, FrozenEstimator):
+            self._members(take_rows(X, slice(1)))  # Nothing has checked the columns.
         return self
 
     @property
@@ -216,9 +220,8 @@ class BaseCredalEnsemble(BaseCredalClassifier):
         table, index = self._as_table(members)
         credal: CredalSet
         if self._leaf_bounds is None:
-            check_number(self.delta, "delta", "[1, inf]")
             voting = self.likelihoods_ > 0
-            prior = ImprecisePrior(self.likelihoods_[voting], self.delta)
+            prior = ImprecisePrior(self.likelihoods_[voting], self._delta)
             index = index if voting.all() else index[:, voting]
             credal = EnsembleCredalSet._from_table(table, index, prior)
         else:

@@ -2,8 +2,10 @@
 
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.utils import Tags
+from sklearn.utils.metadata_routing import MetadataRouter
 
-from .._typing import Estimator, Seed
+from .._metadata import make_router, route
+from .._typing import Data, Estimator, Floats, Labels, Seed
 from .._wrappers import copy_input_tags, seeded_clone
 from ._base import BaseCredalEnsemble
 
@@ -110,6 +112,15 @@ class CredalEnsembleClassifier(BaseCredalEnsemble):
 
     def _make_ensemble(self) -> Estimator:
         return seeded_clone(self._template(), self.random_state)
+
+    def _fit_ensemble(
+        self, ensemble: Estimator, X: Data, y: Labels, weights: Floats | None
+    ) -> None:
+        ensemble.fit(X, y, **route(self, len(y), weights, {}).estimator)
+
+    def get_metadata_routing(self) -> MetadataRouter:
+        """Describe how `fit` routes weights to the ensemble."""
+        return make_router(self, self.estimator, cv=None)
 
     def __sklearn_tags__(self) -> Tags:
         return copy_input_tags(self._template(), super().__sklearn_tags__())

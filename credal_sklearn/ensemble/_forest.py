@@ -65,7 +65,7 @@ class CredalRandomForestClassifier(BaseCredalEnsemble):
     Attributes
     ----------
     estimator_ : RandomForestClassifier
-        The plain forest.
+        The plain forest, with its ``estimators_``, ``apply`` and ``decision_path``.
     classes_ : ndarray of shape (n_classes,)
         The labels, in the order of all per-class outputs.
     likelihoods_ : ndarray of shape (n_members,) or None

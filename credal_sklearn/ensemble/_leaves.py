@@ -4,7 +4,7 @@ from numbers import Integral
 
 import numpy as np
 
-from .._rows import map_chunks
+from .._rows import count_rows, map_chunks, take_rows
 from .._typing import Data, Estimator, Floats, Ints
 from ..possibility._bernoulli import bernoulli_cut
 from ..sets._arrays import blocks
@@ -61,6 +61,23 @@ def count_draws(ensemble: Estimator, leaves: Ints) -> Ints | None:
     n_rows = _at_leaves(ensemble, "n_node_samples")
     filled = np.bincount(leaves[draws > 0], minlength=len(n_rows))
     return draws if (filled >= n_rows).all() else None
+
+
+def count_training_rows(ensemble: Estimator, X: Data) -> int:
+    """How many rows at the start of X the trees were evidently grown on, or 0.
+
+    One tree is asked, and only if it has too many leaves to be filled by chance.
+    """
+    tree, drawn = ensemble.estimators_[0].tree_, ensemble.estimators_samples_[0]
+    if tree.n_leaves < 8 or drawn.max() >= count_rows(X):
+        return 0
+    (nodes,) = map_chunks(
+        lambda X: (apply_trees(ensemble, X)[:, 0],),
+        take_rows(X, np.unique(drawn)),
+        row_bytes=BYTES_PER_TREE * len(ensemble.estimators_),
+    )
+    missing = tree.n_node_samples - np.bincount(nodes, minlength=tree.node_count)
+    return 0 if (missing[tree.children_left < 0] > 0).any() else int(drawn.max()) + 1
 
 
 def leaf_proportions(ensemble: Estimator) -> Floats:

@@ -19,8 +19,9 @@ def box_training_rows(
     if draws is None:
         raise ValueError(
             "Novelty is the distance to the training rows, but the rows given to fit "
-            "are not those that the trees were grown on. Give a frozen ensemble its "
-            "training rows, in their order, or set novelty on the forest itself."
+            "are not those that the trees were grown on. For a frozen ensemble, fit "
+            "the novelty first, on all its training rows in their order and with no "
+            "cv. Freeze the result, and then calibrate on other rows."
         )
     in_bag = (draws > 0) & used[:, None]
     values = numeric_values(ensemble, X)

@@ -1,5 +1,6 @@
 """Predictions in order of rising uncertainty, with equal scores as one group."""
 
+import warnings
 from typing import NamedTuple
 
 import numpy as np
@@ -49,6 +50,14 @@ def rank_predictions(
     check_same_kind(truth, "y_true", predicted, "y_pred")
     if np.isnan(scores).any():
         raise ValueError("uncertainty contains NaN, which has no rank.")
+    mark = "abstain" if predicted.dtype.kind in "OU" else -1
+    if (predicted == mark).any() and not (truth == mark).any():
+        warnings.warn(
+            f"y_pred holds {mark!r}, which is not in y_true and counts as an error. If "
+            "it marks abstentions, pass the labels of the model's estimator_ instead.",
+            UserWarning,
+            stacklevel=3,
+        )
     weights = check_weights(sample_weight, len(truth))
     unit = max(weights[weights > 0].min(), 1e-12 * weights.max())
     return rank(truth != predicted, scores, weights / unit)

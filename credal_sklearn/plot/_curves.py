@@ -45,7 +45,11 @@ class _CurveDisplay(ABC):
         """From a coverage, a risk or an AURC to what this Display shows instead."""
 
     def plot(
-        self, ax: "Axes | None" = None, *, references: bool = True, **line_options: Any
+        self,
+        ax: "Axes | None" = None,
+        *,
+        references: bool = True,
+        curve_kwargs: dict[str, Any] | None = None,
     ) -> Self:
         """Draw each measure's mean over splits, in a band of one standard deviation.
 
@@ -55,7 +59,7 @@ class _CurveDisplay(ABC):
             Where to draw; by default, on a new figure.
         references : bool, default=True
             Draw the lines of random and of perfect rejection.
-        **line_options : dict
+        curve_kwargs : dict, default=None
             Passed to matplotlib's ``plot`` for each measure's line.
 
         Returns
@@ -72,7 +76,8 @@ class _CurveDisplay(ABC):
         for name, curves in self.curves.items():
             y = self._orient(np.array([_risk_at(coverage, curve) for curve in curves]))
             mean, spread = y.mean(axis=0), y.std(axis=0)
-            (line,) = ax.plot(x, mean, **{"label": self._label(name), **line_options})
+            (line,) = ax.plot(x, mean, label=self._label(name))
+            line.set(**(curve_kwargs or {}))
             self.lines_.append(line)
             if len(curves) > 1:
                 edges = np.clip([mean - spread, mean + spread], 0, 1)

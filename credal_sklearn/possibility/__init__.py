@@ -4,7 +4,7 @@ A possibility function has values in [0, 1] and a supremum of 1. It combines lik
 density, with suprema in place of integrals. All the classes here are immutable.
 """
 
-from ._bernoulli import BernoulliPossibility, bernoulli_cut
+from ._bernoulli import BernoulliPossibility
 from ._finite import FinitePossibility
 from ._gaussian import GaussianPossibility
 from ._grid import GridPossibility
@@ -15,6 +15,5 @@ __all__ = [
     "FinitePossibility",
     "GaussianPossibility",
     "GridPossibility",
-    "bernoulli_cut",
     "laplace_approximation",
 ]

@@ -127,7 +127,6 @@ def bernoulli_cut(
 
     Examples
     --------
-    >>> from credal_sklearn.possibility import bernoulli_cut
     >>> lower, upper = bernoulli_cut([0, 7, 70], [0, 3, 30], alpha=0.15)
     >>> lower.round(2), upper.round(2)
     (array([0.  , 0.4 , 0.61]), array([1.  , 0.91, 0.78]))

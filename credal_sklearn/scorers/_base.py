@@ -18,6 +18,7 @@ from .._typing import Data, Estimator, Floats, Labels, Seed
 from .._validation import atomic_fit, check_target
 from .._wrappers import copy_input_attributes, copy_input_tags, seeded_clone
 from ..ensemble import CredalRandomForestClassifier
+from ._walk import count_rows_seen
 
 
 def or_default(estimator: Estimator | None) -> Estimator:
@@ -158,6 +159,11 @@ class BaseScorer(TransformerMixin, BaseEstimator, ABC):
                 f"cv must hold out each row exactly once; got {self.cv!r}."
             )
         self._fit(X, y, metadata)
+        if count_rows_seen(self.estimator_, X):
+            raise ValueError(
+                "cv cannot give out-of-fold values: the frozen trees were grown on "
+                "these rows. Unfreeze the model, or give it other rows."
+            )
         scores = np.empty((len(y), len(self._column_names())))
         for train, test in splits:
             fold = clone(self)

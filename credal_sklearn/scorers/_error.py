@@ -5,16 +5,16 @@ from sklearn.base import clone
 from sklearn.frozen import FrozenEstimator
 
 from .._metadata import Metadata
+from .._predict import unwrap_classifier
 from .._rows import take_rows
 from .._splits import make_splits
 from .._typing import Data, Estimator, Floats, Ints, Labels
 from .._validation import check_weights, encode_labels
-from .._wrappers import unwrap
 from ._base import BaseScorer
 from ._error_model import Sample, describe, error_probability, fit_error_model
 from ._opinions import fit_opinions, predict_opinions
 from ._votes import count_votes, out_of_bag_votes, read_leaves
-from ._walk import Walker
+from ._walk import Walker, count_rows_seen
 
 
 class ErrorScorer(BaseScorer):
@@ -30,7 +30,9 @@ class ErrorScorer(BaseScorer):
     ----------
     estimator : estimator, default=None
         A credal classifier or any classifier with ``predict_proba``, or a Pipeline
-        that ends in one; it may be frozen. None is a default credal forest.
+        that ends in one. None is a default credal forest. Give a frozen one rows that
+        it has not seen or, if it is a bootstrapped forest, all its training rows in
+        their order.
     cv : int or splitter, default=None
         If set, `fit_transform` gives out-of-fold values. It also replaces the five
         folds that serve a classifier without out-of-bag predictions.
@@ -65,7 +67,7 @@ class ErrorScorer(BaseScorer):
     """
 
     def _learn(self, X: Data, y: Labels, metadata: Metadata) -> None:
-        step, X_step = unwrap(self.estimator_, X)
+        step, X_step = unwrap_classifier(self.estimator_, X)
         walker = Walker(step)
         truth = encode_labels(y, step.classes_)
         weights = check_weights(metadata.weights, len(y))
@@ -88,6 +90,11 @@ class ErrorScorer(BaseScorer):
     def _held_out_votes(
         self, X: Data, y: Labels, metadata: Metadata, classes: Labels
     ) -> Sample:
+        if count_rows_seen(self.estimator_, X):
+            raise ValueError(
+                "ErrorScorer cannot learn errors from the rows that the frozen trees "
+                "were grown on, as none is out of bag. Give it other rows."
+            )
         if isinstance(self.estimator_, FrozenEstimator):
             return np.arange(len(y)), *_predict_votes(self.estimator_, X, X, classes)
         cv = 5 if self.cv is None else self.cv
@@ -102,7 +109,7 @@ class ErrorScorer(BaseScorer):
         return rows, predicted, votes
 
     def _labels_and_scores(self, X: Data) -> tuple[Labels, Floats]:
-        step, X = unwrap(self.estimator_, X)
+        step, X = unwrap_classifier(self.estimator_, X)
         walker = Walker(step)
 
         def score(X: Data) -> tuple[Labels, Floats]:
@@ -126,9 +133,9 @@ def _predict_votes(
     model: Estimator, X_train: Data, X: Data, classes: Labels
 ) -> tuple[Ints, Floats]:
     """A model's predictions on X, as columns of ``classes``, and its votes."""
-    step, X = unwrap(model, X)
+    step, X = unwrap_classifier(model, X)
     walker = Walker(step)
-    leaves = read_leaves(walker, unwrap(model, X_train)[1])
+    leaves = read_leaves(walker, unwrap_classifier(model, X_train)[1])
 
     def vote(X: Data) -> tuple[Labels, Floats]:
         walk, votes = count_votes(walker, leaves, X)

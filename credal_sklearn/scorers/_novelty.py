@@ -3,8 +3,8 @@
 import numpy as np
 
 from .._metadata import Metadata
+from .._predict import last_classifier, unwrap_classifier
 from .._typing import Data, Estimator, Floats, Labels
-from .._wrappers import last_step, unwrap
 from ..ensemble._members import require_leaves
 from ..ensemble._novelty import box_training_rows, novelty_of
 from ._base import BaseScorer
@@ -52,10 +52,10 @@ class NoveltyScorer(BaseScorer):
     """
 
     def _learns_beside(self, model: Estimator) -> bool:
-        return Walker(last_step(model)).boxes is None
+        return Walker(last_classifier(model)).boxes is None
 
     def _learn(self, X: Data, y: Labels, metadata: Metadata) -> None:
-        step, X = unwrap(self.estimator_, X)
+        step, X = unwrap_classifier(self.estimator_, X)
         walker = Walker(step)
         require_leaves(walker.ensemble, "NoveltyScorer")
         self._leaf_numbers, self._boxes = walker.number_leaves(), None
@@ -70,7 +70,7 @@ class NoveltyScorer(BaseScorer):
             )
 
     def _labels_and_scores(self, X: Data) -> tuple[Labels, Floats]:
-        step, X = unwrap(self.estimator_, X)
+        step, X = unwrap_classifier(self.estimator_, X)
         walker = Walker(step)
 
         def score(X: Data) -> tuple[Labels, Floats]:

@@ -38,10 +38,9 @@ def fit_opinions(
 
     An X that is not a table of numbers gets no second opinion.
     """
-    try:
-        table = _as_table(X)
-    except (TypeError, ValueError):
+    if not _is_numeric(X):
         return None, np.empty((len(truth), 0, n_classes))
+    table = _as_table(X)
     # A wide table is usually a sparse one, whose fullest columns say the most.
     filled = np.asarray((table != 0).sum(axis=0)).ravel()
     columns = np.sort(np.argsort(-filled, kind="stable")[:_MAX_COLUMNS])
@@ -91,6 +90,16 @@ def predict_opinions(model: Opinions | None, X: Data) -> Floats:
     for rows, which, basis in _bases(model, table):
         scores[rows, which] = _times(basis, model["coefs"][which])
     return scores
+
+
+def _is_numeric(X: Data) -> bool:
+    """Whether X is a table without text, even text that reads as a number."""
+    try:
+        _as_table(X)
+    except (TypeError, ValueError):
+        return False
+    given = check_array(X, accept_sparse=True, dtype=None, ensure_all_finite=False)
+    return given.dtype.kind in "biuf" or not any(isinstance(v, str) for v in given.flat)
 
 
 def _as_table(X: Data) -> Any:

@@ -4,14 +4,20 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
+from sklearn.frozen import FrozenEstimator
 
-from .._predict import predict_with
+from .._predict import last_classifier, predict_with, unwrap_classifier
 from .._rows import Arrays, map_chunks
 from .._typing import Data, Estimator, Floats, Ints, Labels
 from .._validation import encode_labels
 from .._wrappers import thaw
 from ..ensemble._base import BaseCredalEnsemble
-from ..ensemble._leaves import BYTES_PER_TREE, find_leaves, number_leaves
+from ..ensemble._leaves import (
+    BYTES_PER_TREE,
+    count_training_rows,
+    find_leaves,
+    number_leaves,
+)
 from ..ensemble._members import has_leaves
 from ..ensemble._novelty import ignorance
 
@@ -25,6 +31,20 @@ class Walk(NamedTuple):
     leaves: Any = None  # (n, M), for trees
     novelty: Any = None  # (n,), if the classifier has novelty set
     ignorance: Floats | float = 0.0
+
+
+def count_rows_seen(model: Estimator, X: Data) -> int:
+    """How many rows at the start of X a frozen forest in ``model`` was grown on.
+
+    Only the training rows in their own order are recognised; otherwise this is 0.
+    """
+    walker = Walker(last_classifier(model))
+    is_frozen = isinstance(model, FrozenEstimator) or (
+        walker.is_credal and isinstance(walker.step.estimator_, FrozenEstimator)
+    )
+    if not (is_frozen and walker.has_leaves):
+        return 0
+    return count_training_rows(walker.ensemble, unwrap_classifier(model, X)[1])
 
 
 class Walker:

@@ -4,31 +4,32 @@ from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.base import BaseEstimator, ClassifierMixin, MetaEstimatorMixin, clone
+from sklearn.base import BaseEstimator, ClassifierMixin, MetaEstimatorMixin
 from sklearn.frozen import FrozenEstimator
-from sklearn.utils import Tags, check_consistent_length
+from sklearn.utils import Tags, check_consistent_length, get_tags
 from sklearn.utils.metadata_routing import MetadataRouter
-from sklearn.utils.parallel import Parallel, delayed
+from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
-from .._metadata import Metadata, make_router, route
+from .._metadata import make_router, route
+from .._predict import is_credal, unwrap_classifier
 from .._rows import as_indexable, take_rows
-from .._splits import Splits, make_splits
-from .._typing import Bools, Data, Estimator, Floats, Ints, Labels, Seed
+from .._typing import Bools, Data, Estimator, Floats, Labels, Seed
 from .._validation import (
     atomic_fit,
     check_choice,
     check_number,
     check_target,
-    check_weights,
     encode_labels,
 )
 from .._wrappers import copy_input_attributes, copy_input_tags
 from ..metrics import accuracy_rejection_auc
 from ..scorers import _any
-from ..scorers._base import fit_classifier, or_default
+from ..scorers._base import or_default
+from ..sets import CredalSet
+from ._holdout import Task, fit_and_hold_out, fit_pair
 from ._labels import choose_abstain_label, mark_abstentions
-from ._policies import Calibration, certify, empirical_thresholds
+from ._policies import certify, empirical_thresholds
 
 _POLICIES = {
     "threshold": "[-inf, inf]",
@@ -36,6 +37,10 @@ _POLICIES = {
     "risk": "(0, 1)",
     "abstain_cost": "[0, inf)",
 }
+
+
+def _wraps_credal_classifier(selective: "SelectiveClassifier") -> bool:
+    return is_credal(getattr(selective, "estimator_", or_default(selective.estimator)))
 
 
 class SelectiveClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
@@ -72,7 +77,8 @@ class SelectiveClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
         The rows that calibrate the threshold: a fraction to hold out, or folds. After
         one split the model is kept as it is; after several it is fitted again on all
         rows, which ``risk`` refuses. None means all rows if both the classifier and
-        the uncertainty are already fitted; otherwise 0.3 for ``risk``, and 10 folds.
+        the uncertainty are frozen or learn nothing; otherwise 0.3 for ``risk``, and 10
+        folds.
     abstain_label : scalar or None, default="auto"
         What `predict` returns where it abstains. "auto" is "abstain" for text labels
         and -1 for numbers, changed if that is a class. With None, `predict` returns
@@ -87,8 +93,10 @@ class SelectiveClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
     ----------
     estimator_ : estimator
         The fitted classifier.
-    scorer_ : transformer
+    uncertainty_ : transformer
         The fitted source of uncertainty.
+    policy_ : str or None
+        The name of the policy that was set.
     threshold_ : float or ndarray of shape (n_classes,)
         The highest uncertainty that is accepted.
     certificate_ : dict or None
@@ -107,8 +115,10 @@ class SelectiveClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
     Notes
     -----
     The promise of ``risk`` assumes that calibration rows and future rows are drawn
-    independently from the same population, and that a frozen model has not seen the
-    calibration rows.
+    independently from the same population, and that nothing that shapes the scores has
+    seen the calibration rows. So steps that learn from the labels belong in a Pipeline
+    *inside* this classifier, not before it. With ``groups``, one row of each group
+    calibrates.
 
     Examples
     --------
@@ -188,12 +198,24 @@ class SelectiveClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
         self.abstain_label_ = choose_abstain_label(self.abstain_label, labels)
         self.certificate_: dict[str, Any] | None = None
 
-        if policy in (None, "threshold"):
+        task = Task(self.estimator, scorer, X, y, metadata, self.random_state)
+        classes = self.classes_ if self.per_class else None
+        if policy is None or policy == "threshold":
             self.threshold_ = self._fixed_threshold()
-            self.estimator_, self.scorer_ = self._fit_pair(scorer, X, y, metadata)
+            self.estimator_, self.uncertainty_ = fit_pair(task)
             self._labels_and_uncertainty(take_rows(X, np.arange(1)))  # Fail early.
         else:
-            self._calibrate(policy, self._fit_and_hold_out(scorer, X, y, metadata))
+            value, promised = getattr(self, policy), policy == "risk"
+            pair, rows = fit_and_hold_out(
+                task, self.cv, self.classes_, promised, self.n_jobs
+            )
+            self.estimator_, self.uncertainty_ = pair
+            if promised:
+                self.certificate_ = certify(rows, value, self.confidence, classes)
+                self.threshold_ = self.certificate_["threshold"]
+            else:
+                self.threshold_ = empirical_thresholds(rows, policy, value, classes)
+        self.policy_ = policy
         copy_input_attributes(self.estimator_, self)
         return self
 
@@ -210,7 +232,7 @@ class SelectiveClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
             Its dtype is widened to hold the abstain label, if a policy is set.
         """
         labels, abstained = self._decide(X)
-        if self.abstain_label_ is None or not self._policies():
+        if self.abstain_label_ is None or self.policy_ is None:
             return labels
         return mark_abstentions(labels, abstained, self.abstain_label_)
 
@@ -259,6 +281,26 @@ class SelectiveClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
         proba[:, encode_labels(self.estimator_.classes_, self.classes_)] = known
         return proba
 
+    @available_if(_wraps_credal_classifier)
+    def predict_interval(self, X: Data) -> Floats:
+        """The credal classifier's ``predict_interval``, through any Pipeline."""
+        step, X = self._unwrap(X)
+        return step.predict_interval(X)
+
+    @available_if(_wraps_credal_classifier)
+    def predict_credal(self, X: Data) -> CredalSet:
+        """The credal classifier's ``predict_credal``, through any Pipeline."""
+        step, X = self._unwrap(X)
+        return step.predict_credal(X)
+
+    @available_if(_wraps_credal_classifier)
+    def predict_set(
+        self, X: Data, rule: str = "maximality", cost: ArrayLike | None = None
+    ) -> Bools:
+        """The credal classifier's ``predict_set``, through any Pipeline."""
+        step, X = self._unwrap(X)
+        return step.predict_set(X, rule, cost)
+
     def score(
         self, X: Data, y: ArrayLike, sample_weight: ArrayLike | None = None
     ) -> float:
@@ -282,7 +324,9 @@ class SelectiveClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
 
     def get_metadata_routing(self) -> MetadataRouter:
         """Describe how `fit` routes metadata to its parts and to the splitter."""
-        return make_router(self, self.estimator, self.cv, self._own_transformer())
+        shares = self.cv is None and _any.shares_model(self.uncertainty)
+        cv = self.uncertainty.cv if shares else self.cv
+        return make_router(self, self.estimator, cv, self._own_transformer())
 
     def __sklearn_tags__(self) -> Tags:
         return copy_input_tags(or_default(self.estimator), super().__sklearn_tags__())
@@ -293,13 +337,10 @@ class SelectiveClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
         apart = _any.is_transformer(self.uncertainty) and not shares
         return self.uncertainty if apart else None
 
-    def _policies(self) -> list[str]:
-        return [name for name in _POLICIES if getattr(self, name) is not None]
-
     def _check_policy(self, sample_weight: ArrayLike | None) -> str | None:
         check_number(self.confidence, "confidence", "(0, 1)")
         check_choice(self.per_class, "per_class", [False, True])
-        policies = self._policies()
+        policies = [name for name in _POLICIES if getattr(self, name) is not None]
         if len(policies) > 1:
             raise ValueError(
                 f"Set at most one of {', '.join(_POLICIES)}; got "
@@ -316,6 +357,10 @@ class SelectiveClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
                 "errors among equally likely rows. Fit the classifier with weights, "
                 "and calibrate it as a FrozenEstimator on other rows."
             )
+        if get_tags(or_default(self.estimator)).input_tags.pairwise:
+            raise ValueError(
+                "estimator must take rows, not a precomputed square matrix."
+            )
         return policies[0] if policies else None
 
     def _fixed_threshold(self) -> float | Floats:
@@ -327,65 +372,13 @@ class SelectiveClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
             )
         return np.full(len(self.classes_), values) if self.per_class else float(values)
 
-    def _fit_pair(
-        self, scorer: Estimator, X: Data, y: Labels, metadata: Metadata
-    ) -> tuple[Estimator, Estimator]:
-        model = fit_classifier(self.estimator, X, y, metadata, self.random_state)
-        return model, _any.fit_scorer(scorer, model, X, y, metadata, self.random_state)
-
-    def _fit_and_hold_out(
-        self, scorer: Estimator, X: Data, y: Labels, metadata: Metadata
-    ) -> Calibration:
-        """Set ``estimator_`` and ``scorer_``; score rows with a pair that saw none."""
-        is_fitted = isinstance(self.estimator, FrozenEstimator)
-        if (
-            self.cv is None
-            and is_fitted
-            and not _any.learns_beside(scorer, self.estimator)
-        ):
-            splits: Splits = [(np.arange(len(y)), np.arange(len(y)))]
-        else:
-            cv = self.cv if self.cv is not None else 10 if self.risk is None else 0.3
-            splits = make_splits(cv, X, y, metadata.splitter, self.random_state)
-        if self.risk is not None and len(splits) > 1:
-            raise ValueError(
-                f"risk cannot be promised with cv={self.cv!r}: after several splits "
-                "the model is refitted, and the guarantee holds only for the model "
-                "that was calibrated. Use a fraction or a single split."
-            )
-
-        # Each fold gets a clone, whose seed does not depend on the folds before it.
-        keep = len(splits) == 1
-        folds = Parallel(1 if keep else self.n_jobs)(
-            delayed(_run_fold)(clone(self), scorer, X, y, metadata, *split, keep)
-            for split in splits
-        )
-        pairs, labels, scores = zip(*folds, strict=True)
-        pair = pairs[0] if keep else self._fit_pair(scorer, X, y, metadata)
-        self.estimator_, self.scorer_ = pair
-        rows = np.concatenate([test for _, test in splits])
-        predicted = np.concatenate(labels)
-        return Calibration(
-            predicted != y[rows],
-            np.concatenate(scores),
-            check_weights(metadata.weights, len(y))[rows],
-            encode_labels(predicted, self.classes_),
-        )
-
-    def _calibrate(self, policy: str, rows: Calibration) -> None:
-        value, classes = (
-            getattr(self, policy),
-            self.classes_ if self.per_class else None,
-        )
-        if policy == "risk":
-            self.certificate_ = certify(rows, value, self.confidence, classes)
-            self.threshold_ = self.certificate_["threshold"]
-        else:
-            self.threshold_ = empirical_thresholds(rows, policy, value, classes)
+    def _unwrap(self, X: Data) -> tuple[Estimator, Data]:
+        check_is_fitted(self)
+        return unwrap_classifier(self, X)
 
     def _labels_and_uncertainty(self, X: Data) -> tuple[Labels, Floats]:
         check_is_fitted(self)
-        return _any.labels_and_uncertainty(self.estimator_, self.scorer_, X)
+        return _any.labels_and_uncertainty(self.estimator_, self.uncertainty_, X)
 
     def _decide(self, X: Data) -> tuple[Labels, Bools]:
         labels, scores = self._labels_and_uncertainty(X)
@@ -393,22 +386,3 @@ class SelectiveClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
         if threshold.ndim:
             threshold = threshold[encode_labels(labels, self.classes_)]
         return labels, (scores > threshold) | (threshold == -np.inf)
-
-
-def _run_fold(
-    selective: SelectiveClassifier,
-    scorer: Estimator,
-    X: Data,
-    y: Labels,
-    metadata: Metadata,
-    train: Ints,
-    test: Ints,
-    keep: bool,
-) -> tuple[tuple[Estimator, Estimator] | None, Labels, Floats]:
-    """Fit on some rows and score others; return the fitted pair only if ``keep``."""
-    pair = selective._fit_pair(
-        scorer, take_rows(X, train), y[train], metadata.take(train)
-    )
-    return pair if keep else None, *_any.labels_and_uncertainty(
-        *pair, take_rows(X, test)
-    )

@@ -17,6 +17,7 @@ class Calibration(NamedTuple):
     scores: Floats
     weights: Floats
     columns: Ints  # of the predicted classes
+    n_given: int  # the rows that fit received, these among them
 
 
 def coverage_threshold(ranking: Ranking, coverage: float) -> float:
@@ -78,11 +79,11 @@ def certify(
         accepted = scores <= threshold
         records.append((threshold, len(wrong), accepted.sum(), wrong[accepted].sum()))
         if not accepted.any():
-            reason = explain_failure(wrong, scores, risk, each)
+            reason = explain_failure(wrong, scores, risk, each, rows.n_given)
             failures.append(f"The model abstains on {name}. {reason}")
     if failures:
         promise = f"risk={risk:g} cannot be certified at confidence={confidence:g}."
-        warnings.warn(" ".join([promise, *failures]), UserWarning, stacklevel=5)
+        warnings.warn(" ".join([promise, *failures]), UserWarning, stacklevel=4)
 
     certificate: dict[str, Any] = {"risk": risk, "confidence": confidence}
     names = ("threshold", "n_calibration", "n_accepted", "n_errors")

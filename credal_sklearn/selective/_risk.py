@@ -52,9 +52,12 @@ def least_rows(risk: float, confidence: float) -> int:
 
 
 def explain_failure(
-    wrong: Bools, scores: Floats, risk: float, confidence: float
+    wrong: Bools, scores: Floats, risk: float, confidence: float, n_given: int
 ) -> str:
-    """Say why nothing was certified, and roughly how many rows it would take."""
+    """Say why nothing was certified, and roughly how many rows it would take.
+
+    These rows are a part of the ``n_given`` that ``fit`` received.
+    """
     _, errors, is_last = _sort(wrong, scores)
     sizes = np.flatnonzero(is_last) + 1
     rates = errors[is_last] / sizes
@@ -63,16 +66,17 @@ def explain_failure(
     if not (rates < risk).any():
         return (
             f"Among {seen} no threshold has an error below {risk:g}. It would take "
-            f"at least {least} rows, accepted and all right."
+            f"at least {least} calibration rows, accepted and all right."
         )
     sizes, rates = sizes[rates < risk], rates[rates < risk]
     # Chernoff's bound, which is exact for no errors and otherwise on the safe side.
     evidence = sizes * (rel_entr(rates, risk) + rel_entr(1 - rates, 1 - risk))
     factor = -log(1 - confidence) / evidence.max()
     enough = max(ceil(len(wrong) * max(factor, 1.25)), least)
+    in_all = f", or {enough * n_given // len(wrong)} rows given to fit"
     return (
         f"The {seen} are too few. If their error rates hold, it would take about "
-        f"{enough} rows."
+        f"{enough} rows to calibrate on{in_all * (n_given > len(wrong))}."
     )
 
 

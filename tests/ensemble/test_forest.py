@@ -161,6 +161,8 @@ def test_categorical_splits_name_the_version():
 
 
 @pytest.mark.skipif(not HAS_CATEGORICAL, reason="needs scikit-learn 1.10")
+# The plain forest of scikit-learn 1.10.0 warns about its own encoded array.
+@pytest.mark.filterwarnings("ignore:X does not have valid feature names")
 def test_native_categorical_splits(rng):
     colors = pd.Categorical(rng.choice(["red", "tan", "blue", "grey"], 300))
     X = pd.DataFrame({"color": colors, "size": rng.normal(size=300)})

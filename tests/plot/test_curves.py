@@ -46,7 +46,9 @@ def test_a_band_across_splits(kind):
     curves = [
         risk_coverage_curve(TRUTH, p, [0] * 4) for p in ([0, 0, 0, 1], [0, 1, 1, 1])
     ]
-    display = kind(curves={"m": curves}).plot(references=False, color="red")
+    display = kind(curves={"m": curves}).plot(
+        references=False, curve_kwargs={"color": "red"}
+    )
     heights = display.bands_[0].get_paths()[0].vertices[:, 1]
     assert_allclose([heights.min(), heights.max()], [0.25, 0.75])
     assert legend(display) == ["m"]

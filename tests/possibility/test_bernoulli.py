@@ -7,8 +7,8 @@ from scipy.special import xlogy
 from credal_sklearn.possibility import (
     BernoulliPossibility,
     GaussianPossibility,
-    bernoulli_cut,
 )
+from credal_sklearn.possibility._bernoulli import bernoulli_cut
 
 
 def test_seven_of_ten():

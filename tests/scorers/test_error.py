@@ -88,3 +88,16 @@ def test_second_opinions_are_left_one_out(data, rng):
             gram = others @ basis + np.diag(penalties)
             coef = np.linalg.solve(gram, others @ np.eye(3)[y[:40]])
             assert_allclose(scores[row, which], basis[row] @ coef, atol=1e-8)
+
+
+@pytest.mark.parametrize(
+    ("forest", "cv", "message"),
+    [
+        (RandomForestClassifier(5), 3, "cannot give out-of-fold values"),
+        (ExtraTreesClassifier(5), None, "none is out of bag"),
+    ],
+)
+def test_it_does_not_learn_from_rows_that_frozen_trees_saw(data, forest, cv, message):
+    scorer = ErrorScorer(FrozenEstimator(forest.fit(*data[:2])), cv=cv)
+    with pytest.raises(ValueError, match=message):
+        scorer.fit_transform(*data[:2])

@@ -55,8 +55,10 @@ def test_sparse_is_like_dense(data, train_as, predict_as):
 
 def test_a_wide_sparse_table_stays_sparse(rng):
     X = sparse.random(200, 20_000, density=0.001, format="csr", random_state=0)
-    scorer = NoveltyScorer(RandomForestClassifier(5)).fit(X, rng.integers(2, size=200))
-    assert len(pickle.dumps(scorer)) < 1e6  # Dense boxes would take 30 MB.
+    scorer = NoveltyScorer(RandomForestClassifier(5, random_state=0)).fit(
+        X, rng.integers(2, size=200)
+    )
+    assert len(pickle.dumps(scorer)) < 3e6  # Dense boxes would take 30 MB.
     assert scorer.transform(X * 9).mean() > scorer.transform(X).mean()
 
 

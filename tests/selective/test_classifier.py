@@ -12,6 +12,7 @@ from sklearn.model_selection import (
     GridSearchCV,
     cross_val_predict,
 )
+from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer, StandardScaler
 
@@ -145,6 +146,8 @@ def test_the_abstain_label_comes_back_whole(
         ({"coverage": 0.5, "cv": 1.5}, "cv, as a fraction"),
         ({"coverage": 0.5, "cv": 0.999}, "leaves none to train on"),
         ({"coverage": 0.5, "cv": "prefit"}, "cv"),
+        ({"risk": 0.5, "cv": [([0], [1, 1])]}, "a row twice"),
+        ({"estimator": KNeighborsClassifier(metric="precomputed")}, "square matrix"),
     ],
 )
 def test_bad_parameters_are_named(data, options, message):
@@ -161,3 +164,28 @@ def test_too_many_classes_for_hartley_are_refused_before_any_fit(data, forest_ca
 def test_groups_are_not_ignored(data):
     with pytest.raises(ValueError, match="groups needs a splitter"):
         SelectiveClassifier(coverage=0.5).fit(*data[:2], groups=np.arange(200))
+
+
+def test_sets_come_through_an_inner_pipeline(data):
+    X, y, X_new = data
+    model = SelectiveClassifier(make_pipeline(StandardScaler(), FOREST)).fit(X, y)
+    scaler, forest = model.estimator_
+    scaled = scaler.transform(X_new)
+    assert_array_equal(model.predict_interval(X_new), forest.predict_interval(scaled))
+    assert_array_equal(
+        model.predict_credal(X_new).lower, forest.predict_credal(scaled).lower
+    )
+    assert_array_equal(
+        model.predict_set(X_new, "maximin"), forest.predict_set(scaled, "maximin")
+    )
+    assert not hasattr(SelectiveClassifier(LogisticRegression()), "predict_interval")
+
+
+def test_parameters_act_only_through_fit(data):
+    X, y, X_new = data
+    model = SelectiveClassifier(FOREST, threshold=0.3).fit(X, y)
+    before = model.predict(X_new)
+    model.set_params(threshold=None).estimator_.set_params(delta=1)
+    assert_array_equal(model.predict(X_new), before)
+    with pytest.warns(UserWarning, match="If it marks abstentions"):
+        metrics.aurc(y[:60], before, model.predict_uncertainty(X_new))

@@ -5,12 +5,13 @@ import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 from sklearn.base import BaseEstimator, ClassifierMixin
-from sklearn.ensemble import HistGradientBoostingClassifier
+from sklearn.ensemble import HistGradientBoostingClassifier, RandomForestClassifier
 from sklearn.frozen import FrozenEstimator
 from sklearn.model_selection import GroupShuffleSplit, KFold
 from sklearn.preprocessing import FunctionTransformer
 
 from credal_sklearn import (
+    CredalEnsembleClassifier,
     CredalRandomForestClassifier,
     ErrorScorer,
     NoveltyScorer,
@@ -151,7 +152,8 @@ def test_the_model_is_never_refitted(data, forest_calls):
     X, y, _ = data
     splitter = GroupShuffleSplit(1, test_size=0.5, random_state=0)
     model = SelectiveClassifier(CredalRandomForestClassifier(5), risk=0.5, cv=splitter)
-    model.fit(X, y, groups=np.arange(200) // 10)
+    model.fit(X, y, groups=np.arange(200) // 4)
+    assert model.certificate_["n_calibration"] == 25  # one row of each group
     assert forest_calls.count("fit") == 1
     assert len(model.estimator_.estimator_.estimators_samples_[0]) == 100
 
@@ -189,3 +191,24 @@ def test_a_class_that_only_the_calibration_rows_have(data):
         proba = model.fit(X, y).predict_proba(X_new)
     assert_array_equal(proba[:, [0, 2]], model.estimator_.predict_proba(X_new))
     assert not proba[:, 1].any()
+
+
+def test_the_warning_counts_the_rows_that_fit_needs():
+    y = np.arange(50) % 2
+    with pytest.warns(UserWarning, match="45 rows to calibrate on, or 150 rows given"):
+        SelectiveClassifier(CredalRandomForestClassifier(5), risk=0.05).fit(
+            y[:, None], y
+        )
+
+
+@pytest.mark.parametrize("wrap", [lambda frozen: frozen, CredalEnsembleClassifier])
+def test_a_frozen_forests_training_rows_certify_nothing(data, wrap):
+    X, y, _ = data
+    forest = RandomForestClassifier(5, random_state=0).fit(X[:150], y[:150])
+    model = SelectiveClassifier(wrap(FrozenEstimator(forest)), risk=0.5, random_state=0)
+    with pytest.raises(ValueError, match="grown on the calibration rows"):
+        model.fit(X, y)
+    model.set_params(cv=[(np.arange(150), np.arange(150, 200))]).fit(X, y)
+    assert model.certificate_["n_calibration"] == 50
+    with pytest.warns(UserWarning, match="threshold is unreliable"):
+        model.set_params(risk=None, coverage=0.5, cv=None).fit(X, y)
