@@ -27,7 +27,12 @@ def number_leaves(ensemble: Estimator) -> Ints:
 
 def find_leaves(ensemble: Estimator, numbers: Ints, X: Data) -> Ints:
     """The table row that each row of X reaches in each tree, of shape (n, M)."""
-    nodes = apply_trees(ensemble, X)
+    return number_nodes(apply_trees(ensemble, X), numbers)
+
+
+def number_nodes(nodes: Ints, numbers: Ints) -> Ints:
+    """Translate what `apply_trees` returns into table rows; overwrites ``nodes``."""
+    # Looking up tree by tree, and transposing afterwards, both stay in the cache.
     leaves = np.empty(nodes.shape, dtype=np.int32)
     for trees in blocks(len(numbers), len(nodes)):
         starts = np.arange(len(numbers))[trees, None] * numbers.shape[1]

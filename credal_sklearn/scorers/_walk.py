@@ -15,10 +15,10 @@ from ..ensemble._base import BaseCredalEnsemble
 from ..ensemble._leaves import (
     BYTES_PER_TREE,
     count_training_rows,
-    find_leaves,
     number_leaves,
+    number_nodes,
 )
-from ..ensemble._members import has_leaves
+from ..ensemble._members import apply_trees, has_leaves
 from ..ensemble._novelty import ignorance
 
 
@@ -71,8 +71,9 @@ class Walker:
             leaves, *novelty = step._encode(X)
             center = step._decode(leaves).center
         else:
-            leaves, novelty = find_leaves(step, numbers, X), []
-            center = self._plain_center(leaves, numbers)
+            nodes = apply_trees(step, X)
+            center = self._plain_center(nodes)
+            leaves, novelty = number_nodes(nodes, numbers), []
         columns = center.argmax(axis=1)
         walk = Walk(step.classes_[columns], columns, center, leaves)
         if not novelty:
@@ -80,16 +81,12 @@ class Walker:
         share = ignorance(novelty[0], step.novelty_threshold_, step.novelty_scale_)
         return walk._replace(novelty=novelty[0], ignorance=share)
 
-    def _plain_center(self, leaves: Ints, numbers: Ints) -> Floats:
+    def _plain_center(self, nodes: Ints) -> Floats:
         """A plain ensemble's probabilities, added up in the order that it uses."""
-        center = np.zeros((len(leaves), len(self.step.classes_)))
-        for tree, leaf, row in zip(
-            self.step.estimators_, leaves.T, numbers, strict=True
-        ):
-            nodes = np.flatnonzero(row >= 0)
-            values = tree.tree_.value[nodes[leaf - row[nodes[0]]], 0]
-            center[:, tree.classes_.astype(int)] += values
-        return center / len(numbers)
+        center = np.zeros((len(nodes), len(self.step.classes_)))
+        for tree, reached in zip(self.step.estimators_, nodes.T, strict=True):
+            center[:, tree.classes_.astype(int)] += tree.tree_.value[reached, 0]
+        return center / nodes.shape[1]
 
     def map_chunks(self, function: Callable[[Data], Arrays], X: Data) -> Arrays:
         """Run ``function`` on chunks of X, with the classifier's jobs."""
