@@ -18,12 +18,15 @@ from .sets._base import check_credal
 
 __all__ = ["interval_dominance", "maximality", "maximin"]
 
-# An advantage this small is rounding, and rules no class out.
+# A relative advantage this small is rounding, and rules no class out.
 _TIE = 1e-12
 
 
 def maximality(credal: CredalSet, cost: ArrayLike | None = None) -> Bools:
     """Keep each class that no other beats under every distribution in the set.
+
+    Where all errors cost the same, that is a `CredalSet.lower_ratio` above 1, which
+    leaves aside distributions under which both classes are impossible.
 
     Parameters
     ----------
@@ -79,7 +82,7 @@ def interval_dominance(credal: CredalSet, cost: ArrayLike | None = None) -> Bool
     costs = _check_cost(credal, cost)
     safest = _worst_case(credal, costs).max(axis=1, keepdims=True)
     best_case = credal.upper if costs is None else -_lower_expectations(credal, costs)
-    return best_case >= safest - _TIE
+    return best_case >= safest - _TIE * np.abs(safest)
 
 
 def maximin(credal: CredalSet, cost: ArrayLike | None = None) -> Bools:
@@ -103,7 +106,8 @@ def maximin(credal: CredalSet, cost: ArrayLike | None = None) -> Bools:
     array([[ True, False, False]])
     """
     worst_case = _worst_case(credal, _check_cost(credal, cost))
-    return worst_case >= worst_case.max(axis=1, keepdims=True) - _TIE
+    safest = worst_case.max(axis=1, keepdims=True)
+    return worst_case >= safest - _TIE * np.abs(safest)
 
 
 def _get_rule(name: str) -> Callable[[CredalSet, ArrayLike | None], Bools]:
@@ -113,7 +117,7 @@ def _get_rule(name: str) -> Callable[[CredalSet, ArrayLike | None], Bools]:
 
 
 def _check_cost(credal: CredalSet, cost: ArrayLike | None) -> Floats | None:
-    """One row of costs for each prediction, scaled so that `_TIE` fits any unit."""
+    """One row of costs for each prediction; None if all errors cost the same."""
     check_credal(credal)
     if cost is None:
         return None
@@ -121,7 +125,9 @@ def _check_cost(credal: CredalSet, cost: ArrayLike | None) -> Floats | None:
     shape = (credal.n_classes, credal.n_classes)
     if cost.shape != shape:
         raise ValueError(f"cost must have shape {shape}; got {cost.shape}.")
-    return np.ascontiguousarray(cost.T) / (np.abs(cost).max() or 1)
+    if cost.max() > 0 and np.array_equal(cost, cost.max() * (1 - np.eye(len(cost)))):
+        return None
+    return np.ascontiguousarray(cost.T)
 
 
 def _lower_expectations(credal: CredalSet, functions: Floats) -> Floats:
@@ -149,6 +155,8 @@ def _undominated(credal: CredalSet, costs: Floats | None) -> Bools:
             if costs is None:
                 lead = credal[rows].lower_ratio(first, second, ceiling=2.0) - 1
             else:
-                lead = credal[rows].lower_expectation(costs[second] - costs[first])
+                gains = costs[second] - costs[first]
+                unit = np.abs(gains).max(axis=1, keepdims=True)
+                lead = credal[rows].lower_expectation(gains / np.where(unit, unit, 1))
             kept[rows, weak] = lead <= _TIE
     return np.take_along_axis(kept, ranked.argsort(axis=1), axis=1)

@@ -44,3 +44,16 @@ def test_bad_costs_are_named(rule):
         rule(credal, [1, 2])
     with pytest.raises(ValueError, match="cost contains NaN"):
         rule(credal, [[0, np.nan], [1, 0]])
+
+
+@pytest.mark.parametrize("rule", RULES)
+def test_a_huge_cost_makes_no_ties_elsewhere(rule):
+    credal = ProbabilityIntervals([[0.9, 0.1, 0]], [[0.9, 0.1, 0]])
+    kept = rule(credal, [[0, 1, 1e15], [1, 0, 1e15], [1, 1, 0]])
+    assert_array_equal(kept, [[True, False, False]])
+
+
+def test_equal_costs_are_no_costs():
+    credal = reference.Hull([[[0.6, 0.4, 0], [0, 0, 1]]])
+    for cost in (None, 5 * (1 - np.eye(3))):
+        assert_array_equal(maximality(credal, cost), [[True, False, True]])

@@ -23,10 +23,12 @@ from ..possibility import GaussianPossibility
 from ..sets import CredalSet
 from ..sets._arrays import blocks, dot
 from ._objective import LogisticObjective, minimize, pair_roots, profile_reach
+from ._origin import find_origin, recenter, restore_origin
 from ._sets import BinaryLogOddsIntervals, LogOddsIntervals
 
 _MAX_COEFFICIENTS = 4096
 _MAX_CLASSES = 256
+_MAX_VALUE = 1e150  # Its square is finite.
 
 
 class PossibilisticLogisticRegression(BaseCredalClassifier):
@@ -127,13 +129,20 @@ class PossibilisticLogisticRegression(BaseCredalClassifier):
         self.classes_, encoded = np.unique(labels, return_inverse=True)
         self._check_size(len(self.classes_), X.shape[1])
 
-        objective = LogisticObjective(X, encoded, weights, float(self.C))
-        mode, _, _, hessian = minimize(objective, np.zeros(objective.shape).ravel())
-        self.posterior_ = GaussianPossibility(mode, hessian)
+        if max(X.max(), -X.min()) > _MAX_VALUE:
+            raise ValueError(f"X has values beyond {_MAX_VALUE:g}. Scale the features.")
+        self._origin = find_origin(X)
+        objective = LogisticObjective(
+            recenter(X, self._origin), encoded, weights, float(self.C)
+        )
+        self._mode, _, _, hessian = minimize(
+            objective, np.zeros(objective.shape).ravel()
+        )
         self._roots = pair_roots(hessian, objective.shape)
         self._objective = objective if self.method == "profile" else None
 
-        theta = mode.reshape(objective.shape)
+        theta, hessian = restore_origin(self._mode, hessian, self._origin)
+        self.posterior_ = GaussianPossibility(theta.ravel(), hessian)
         if len(self.classes_) > 2:
             theta = np.vstack([np.zeros(theta.shape[1]), theta])
             theta -= theta.mean(axis=0)
@@ -198,7 +207,10 @@ class PossibilisticLogisticRegression(BaseCredalClassifier):
         return validate_data(self, X, accept_sparse="csr", dtype=float, reset=False)
 
     def _logits(self, X: Data) -> Floats:
-        logits = X @ self.coef_.T + self.intercept_
+        with np.errstate(over="ignore", invalid="ignore"):
+            logits = X @ self.coef_.T + self.intercept_
+        if not np.abs(logits).max() < _MAX_VALUE:
+            raise ValueError("X is so large that the logits overflow.")
         return logits.ravel() if len(self.classes_) == 2 else logits
 
     def _center(self, X: Data) -> Floats:
@@ -212,9 +224,10 @@ class PossibilisticLogisticRegression(BaseCredalClassifier):
         check_number(self.alpha, "alpha", "(0, 1]")
         X = self._check(X)
         logits, drop = self._logits(X), -np.log(self.alpha)
+        X = recenter(X, self._origin)
         if self._objective is not None:
             below, above = _profile(
-                self._objective, self.posterior_.mode, self._roots[0], X, drop
+                self._objective, self._mode, self._roots[0], X, drop
             )
             return logits - below, logits, logits + above
         radii = np.sqrt(2 * drop * _variances(self._roots, X))

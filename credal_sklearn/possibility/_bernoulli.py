@@ -37,10 +37,7 @@ class BernoulliPossibility(Possibility):
     def __init__(self, successes: float = 0, failures: float = 0) -> None:
         counts = _check_counts(successes, failures)
         if counts[0].ndim:
-            raise ValueError(
-                "successes and failures must be single numbers; bernoulli_cut takes "
-                "arrays."
-            )
+            raise ValueError("successes and failures must be single numbers.")
         self._successes, self._failures = map(float, counts)
 
     @property
@@ -63,7 +60,9 @@ class BernoulliPossibility(Possibility):
     def precision(self) -> float:
         """Minus the second derivative of the log at the mode, one-sided at 0 and 1."""
         counts = self.successes, self.failures
-        return float(sum(sum(counts) ** 2 / count for count in counts if count))
+        return float(
+            sum(sum(counts) * (sum(counts) / count) for count in counts if count)
+        )
 
     def update(self, successes: float = 0, failures: float = 0) -> Self:
         """Return the posterior after further trials.
@@ -85,8 +84,9 @@ class BernoulliPossibility(Possibility):
         log = np.zeros_like(p)
         if self.successes:
             log += xlogy(self.successes, p / self.mode)
-        if self.mode < 1:
-            log += xlog1py(self.failures, (self.mode - p) / (1 - self.mode))
+        if self.failures:
+            rest = self.failures / (self.successes + self.failures)
+            log += xlog1py(self.failures, ((1 - p) - rest) / rest)
         return np.where(p == x, np.minimum(log, 0), -np.inf)
 
     def _cut(self, alpha: float) -> tuple[float, float]:

@@ -182,10 +182,12 @@ class GaussianPossibility(Possibility, Arithmetic):
         if spread.size == 0:
             return 1.0
         low, high = (low - self._mean) * scale, (high - self._mean) * scale
-        # The solver refuses a box of zero width.
-        high = np.maximum(high, np.nextafter(low, np.inf))
         root = spread.T / np.square(spread).sum(axis=0)[:, np.newaxis]
-        nearest = lsq_linear(root, np.zeros(len(root)), (low, high), method="bvls")
+        free = low < high  # The solver takes no side of zero width.
+        target = -root[:, ~free] @ low[~free]
+        if not free.any():
+            return np.exp(-target @ target / 2)
+        nearest = lsq_linear(root[:, free], target, (low[free], high[free]), "bvls")
         return np.exp(-nearest.cost)
 
     def _outside(self, low: Floats, high: Floats) -> float:

@@ -5,6 +5,10 @@ import numpy as np
 from .._typing import Floats, Ints
 from ._arrays import dot, ratio
 
+# Each level is set this much below the best value so far. At that value itself, the
+# rounding error of a likely member could outweigh all that unlikely ones have to gain.
+_ROUNDING = 2e-15
+
 
 class ImprecisePrior:
     """The priors that weight each of M members between 1/(δM) and δ/M.
@@ -58,18 +62,18 @@ class ImprecisePrior:
             return np.minimum(ratio(values, divisors).min(axis=1), ceiling)
         top, bottom = (self.base * dot(a, self.likelihoods) for a in (values, divisors))
         least = np.minimum(ratio(top, bottom), ceiling)
-        rows = np.arange(len(values))
-        keys = values - np.where(np.isfinite(least), least, 0)[:, None] * divisors
+        rows, level = np.arange(len(values)), np.where(np.isfinite(least), least, 0)
+        keys = values - (1 - _ROUNDING) * level[:, None] * divisors
         while rows.size:
             weights, cells = self._weigh(self._cheapest(keys), rows)
             found = ratio(
                 top[rows] + dot(weights, values.take(cells)),
                 bottom[rows] + dot(weights, divisors.take(cells)),
             )
-            falling = found < least[rows] * (1 - 1e-14)
+            falling = found < least[rows]
             rows = rows[falling]
             least[rows] = found[falling]
-            keys = values[rows] - least[rows, None] * divisors[rows]
+            keys = values[rows] - (1 - _ROUNDING) * least[rows, None] * divisors[rows]
         return least
 
     def _least_mean(
@@ -84,15 +88,18 @@ class ImprecisePrior:
         chosen = np.empty((len(values), len(self.extra)), dtype=np.intp)
         rows, keys = np.arange(len(values)), values - level[:, None]
         while rows.size:
-            chosen[rows] = members = self._cheapest(keys)
+            members = self._cheapest(keys)
             weights, cells = self._weigh(members, rows)
             found = self.base * total[rows] + dot(weights, values.take(cells))
             found /= self.base * self.likelihoods.sum() + np.einsum("nm->n", weights)
             # The choice stands if moving to the new level cannot reorder the keys.
-            shift = np.abs(found - level) * self._likelihood_range
-            unsettled = (shift > self._lead(keys)) & (found < least[rows])
-            least[rows] = found
-            rows, level = rows[unsettled], found[unsettled]
+            margin = _ROUNDING * np.abs(found)
+            shift = (np.abs(found - level) + margin) * self._likelihood_range
+            falling = found < least[rows]
+            better = slice(None) if falling.all() else falling  # which saves a copy
+            least[rows[better]], chosen[rows[better]] = found[better], members[better]
+            unsettled = falling & (shift > self._lead(keys))
+            rows, level = rows[unsettled], (found - margin)[unsettled]
             keys = values[rows] - level[:, None]
         return least, chosen
 

@@ -234,3 +234,32 @@ def test_an_unfinished_search_warns(monkeypatch):
         assert_array_equal(model.predict_interval([[2]])[0, 1], [0, 1])
     with pytest.warns(ConvergenceWarning, match="most possible coefficients"):
         model.fit(*SEPARABLE)
+
+
+@VARIANTS
+@pytest.mark.parametrize("hold", [np.array, sparse.csr_matrix])
+def test_a_feature_far_from_zero_changes_nothing(n_classes, method, hold):
+    X, y = simulate(n_classes)
+    near = Model(method=method).fit(X, y)
+    for offset in (1e3, 1e9):
+        moved = hold(X + np.array([offset, 0]))
+        far = Model(method=method).fit(moved, y)
+        assert_allclose(
+            far.predict_interval(moved[:3]), near.predict_interval(X[:3]), atol=1e-5
+        )
+
+    # The posterior is over the coefficients of X as it was given.
+    far = Model(method=method).fit(hold(X + np.array([1e3, 0])), y)
+    rest = [0] * 3 * (n_classes - 2)
+    cuts = [
+        ([x, 1, 1, *rest] @ m.posterior_).cut(0.15) for x, m in ((0, near), (1e3, far))
+    ]
+    assert_allclose(*cuts, atol=1e-5)
+
+
+def test_values_that_would_overflow_are_refused():
+    X, y = simulate(2)
+    with pytest.raises(ValueError, match="Scale the features"):
+        Model().fit(X * 1e160, y)
+    with pytest.raises(ValueError, match="logits overflow"):
+        Model().fit(X, y).predict_interval([[1e308, 0]])

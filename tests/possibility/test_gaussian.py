@@ -149,3 +149,9 @@ def test_bad_input(call, message):
 def test_families_do_not_mix():
     with pytest.raises(TypeError, match="Put both on a grid"):
         GaussianPossibility(0, 1) + GridPossibility([0, 1])
+
+
+def test_a_box_with_sides_of_zero_width():
+    f = GaussianPossibility([0, 0, 0], [[1, -2, 1], [-2, 4, -2], [1, -2, 1]])
+    assert f.possibility([0.8, 1.7, 0.2], [0.8, 1.7, np.inf]) == pytest.approx(1)
+    assert f.possibility([1, 1, 2], [1, 1, 2]) == pytest.approx(np.exp(-0.5))

@@ -134,3 +134,16 @@ def test_bad_arrays_are_named(kind, arguments, message):
 def test_only_rows_can_be_selected():
     with pytest.raises(IndexError, match="rows only"):
         EnsembleCredalSet(PAIR)[[[0]]]
+
+
+@pytest.mark.parametrize("delta", [1e8, 1e20, 1e300])
+def test_likelihoods_of_very_different_sizes(delta, rng):
+    probas, likelihoods = rng.dirichlet([1, 1, 1], (200, 4)), [1, 1e-12, 1e-25, 1e-40]
+    weights = (1 / delta + 4 * (1 - 1 / delta) * np.eye(4)) * likelihoods
+    vertices = weights / weights.sum(axis=1, keepdims=True) @ probas
+    credal = EnsembleCredalSet(probas, likelihoods, delta)
+    assert_allclose(credal.lower, vertices.min(axis=1), atol=1e-12)
+    assert_allclose(credal.upper_expectation([0, 1, 0]), vertices[..., 1].max(axis=1))
+    assert_allclose(
+        credal.lower_ratio(0, 1), (vertices[..., 0] / vertices[..., 1]).min(1)
+    )
