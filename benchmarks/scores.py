@@ -21,7 +21,7 @@ from credal_sklearn import (
 from ._data import DATA_SETS, MULTICLASS, load
 from ._harness import mean_and_error, run, run_all, split, standard_error, write_table
 
-# ErrorScorer's features and constants were chosen on these, and on no others.
+# The scorers' features and constants were chosen on these.
 DEVELOPMENT = list(DATA_SETS)[1::2]
 BASELINE = "plain confidence"
 

@@ -7,7 +7,7 @@ import credal_sklearn
 
 project = "credal_sklearn"
 release = credal_sklearn.__version__
-extensions = ["myst_parser", "sphinx.ext.autosummary", "sphinx.ext.napoleon"]
+extensions = ["myst_parser", "sphinx.ext.autosummary", "numpydoc"]
 exclude_patterns = ["results/*"]  # Tables that the pages include.
 templates_path = ["_templates"]
 default_role = "py:obj"
@@ -15,9 +15,7 @@ default_role = "py:obj"
 myst_enable_extensions = ["dollarmath"]
 myst_heading_anchors = 3
 autodoc_typehints = "none"
-napoleon_google_docstring = False
-napoleon_use_ivar = True
-napoleon_use_rtype = False
+numpydoc_show_class_members = False
 
 html_theme = "furo"
 html_title = project

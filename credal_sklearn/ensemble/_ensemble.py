@@ -68,7 +68,7 @@ class CredalEnsembleClassifier(BaseCredalEnsemble):
         reaches 1 - 1/e, if ``novelty`` is set.
     n_features_in_ : int
         Number of columns seen in `fit`.
-    feature_names_in_ : ndarray of shape (n_features_in_,)
+    feature_names_in_ : ndarray of shape (n_features,)
         Their names, if X had names.
 
     Examples

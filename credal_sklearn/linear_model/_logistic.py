@@ -66,7 +66,7 @@ class PossibilisticLogisticRegression(BaseCredalClassifier):
         against the first: ``(n_classes - 1) * (n_features + 1)`` numbers.
     n_features_in_ : int
         Number of features seen during `fit`.
-    feature_names_in_ : ndarray of shape (n_features_in_,)
+    feature_names_in_ : ndarray of shape (n_features,)
         Their names, if X had names that are all strings.
 
     Notes

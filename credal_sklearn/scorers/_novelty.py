@@ -38,7 +38,7 @@ class NoveltyScorer(BaseScorer):
         The fitted classifier.
     n_features_in_ : int
         Number of columns seen in `fit`.
-    feature_names_in_ : ndarray of shape (n_features_in_,)
+    feature_names_in_ : ndarray of shape (n_features,)
         Their names, if X had names.
 
     Examples
