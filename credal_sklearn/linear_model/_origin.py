@@ -25,9 +25,8 @@ def recenter(X: Data, origin: Floats) -> Data:
         return X
     if not sparse.issparse(X):
         return X - origin
-    return sparse.csr_array(X) - sparse.kron(
-        np.ones((X.shape[0], 1)), origin[None], "csr"
-    )
+    ones = sparse.csr_array(np.ones((X.shape[0], 1)))
+    return sparse.csr_array(X) - ones @ sparse.csr_array(origin[None])
 
 
 def restore_origin(
