@@ -1,4 +1,4 @@
-"""Stored models: in a new process, and from every release."""
+"""Stored models: in a new process, by each way of storing."""
 
 import pickle
 import subprocess
@@ -6,13 +6,10 @@ import sys
 from pathlib import Path
 
 import joblib
-import pytest
-import sklearn
 import skops.io
 from numpy.testing import assert_allclose
 from scipy import sparse
 from sklearn.base import clone
-from sklearn.datasets import make_blobs
 from sklearn.ensemble import BaggingClassifier
 from sklearn.naive_bayes import GaussianNB
 
@@ -21,11 +18,8 @@ from credal_sklearn import (
     ErrorScorer,
     PossibilisticLogisticRegression,
     SelectiveClassifier,
-    __version__,
 )
 from tests.models import FOREST, MODELS, outputs
-
-RELEASES = Path(__file__).parent / "releases"
 
 
 def fitted_models(X, y):
@@ -65,18 +59,3 @@ def test_models_open_in_a_new_process(data, tmp_path):
     code = "import sys, tests.test_storage as t; t.check_files(sys.argv[1])"
     command = [sys.executable, "-c", code, tmp_path]
     subprocess.run(command, check=True, cwd=Path(__file__).parents[1])
-
-
-@pytest.mark.parametrize(
-    "path", sorted(RELEASES.glob("*.joblib")), ids=lambda p: p.name
-)
-def test_models_of_each_release_still_open(path):
-    if not path.stem.endswith(f"sklearn-{sklearn.__version__}"):
-        pytest.skip("stored under another scikit-learn")
-    check(joblib.load(path))
-
-
-if __name__ == "__main__":  # Run at each release, with the lowest dependencies.
-    X, y = make_blobs(45, cluster_std=3, random_state=0)
-    name = f"{__version__}-sklearn-{sklearn.__version__}.joblib"
-    joblib.dump(fitted_models(X, y), RELEASES / name, compress=9)

@@ -1,0 +1,111 @@
+"""What every release promised: its programs still run, and its models still open."""
+
+import json
+import pickle
+import warnings
+
+import joblib
+import numpy as np
+import pytest
+import sklearn
+import skops.io
+from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.base import BaseEstimator, clone
+from sklearn.exceptions import InconsistentVersionWarning
+
+from tests.models import outputs
+from tests.releases.store import FOLDER, behaviour, fit, public_signatures
+
+# Stored models keep these results, but they were wrong, and a new fit corrects them.
+CORRECTED = {"0.1.0": []}
+
+
+def files(pattern):
+    return pytest.mark.parametrize(
+        "path", sorted(FOLDER.glob(pattern)), ids=lambda path: path.name
+    )
+
+
+def load(path, read=joblib.load):
+    """Open a file, if a scikit-learn of this minor version wrote it."""
+    minor = ".".join(sklearn.__version__.split(".")[:2])
+    if f"sklearn-{minor}." not in path.name:
+        pytest.skip("stored under another scikit-learn")
+    with warnings.catch_warnings(action="ignore", category=InconsistentVersionWarning):
+        return read(path)
+
+
+def assert_same(found, expected, name):
+    assert set(expected.get("parameters", [])) <= set(found.get("parameters", []))
+    for question in expected.keys() - {"parameters"}:
+        ours, theirs = np.asarray(found[question]), np.asarray(expected[question])
+        message = f"{question} of {name}"
+        assert ours.dtype == theirs.dtype, message
+        if theirs.dtype.kind == "f":
+            assert_allclose(ours, theirs, rtol=0, atol=1e-6, err_msg=message)
+        else:
+            assert_array_equal(ours, theirs, err_msg=message)
+
+
+def assert_is_an_estimator(model):
+    assert repr(model) == repr(clone(model))
+    assert type(model).__name__ in model._repr_html_()
+    assert model.get_params().keys() == clone(model).get_params().keys()
+
+
+@files("0.1.0-sklearn-*.joblib")
+def test_the_first_stored_models(path):
+    pairs, X = load(path)
+    for model, expected in pairs:
+        assert_allclose(outputs(model, X), expected, rtol=0, atol=1e-6)
+        assert_is_an_estimator(model)
+        if hasattr(model, "predict"):
+            assert set(model.predict(X)) <= {*model.classes_, -1}
+
+
+@files("*-objects-*.joblib")
+def test_stored_objects_answer_as_they_did(path):
+    objects, said, (_, _, X, y) = load(path)
+    for name, thing in objects.items():
+        assert_same(behaviour(name, objects, X, y), said[name], name)
+        if isinstance(thing, BaseEstimator):
+            assert_is_an_estimator(thing)
+    again = pickle.loads(pickle.dumps(objects))
+    for name in again:
+        assert_same(behaviour(name, again, X, y), said[name], name)
+
+
+@files("*.skops")
+def test_skops_files_answer_as_they_did(path):
+    trusted = skops.io.get_untrusted_types(file=path)
+    objects = load(path, lambda path: skops.io.load(path, trusted=trusted))
+    _, said, (_, _, X, y) = load(path.with_suffix(".joblib"))
+    for name in objects:
+        assert_same(behaviour(name, objects, X, y), said[name], name)
+
+
+@files("*-objects-*.joblib")
+@pytest.mark.filterwarnings("ignore:.*cannot be certified")
+def test_a_new_fit_gives_the_releases_results(path):
+    objects, said, (X, y, X_new, y_new) = load(path)
+    for name in objects.keys() - CORRECTED.get(path.name.split("-")[0], []):
+        if isinstance(objects[name], BaseEstimator) and hasattr(objects[name], "score"):
+            fitted = {name: fit(name, clone(objects[name]), X, y)}
+        elif hasattr(objects[name], "transform"):
+            fitted = {name: fit(name, objects[name], X, y)}  # over the stored state
+        else:
+            continue
+        assert_same(behaviour(name, fitted, X_new, y_new), said[name], name)
+
+
+@files("*-signatures.json")
+def test_every_public_name_takes_the_same_calls(path):
+    current = public_signatures()
+    for name, released in json.loads(path.read_text(encoding="utf-8")).items():
+        assert name in current
+        now, released = current[name] or [], released or []
+        positional = [p for p in released if p[1].startswith("POSITIONAL")]
+        assert now[: len(positional)] == positional, name
+        assert all(parameter in now for parameter in released), name
+        added = [p for p in now if p not in released and not p[1].startswith("VAR")]
+        assert all(default is not None for _, _, default in added), name
