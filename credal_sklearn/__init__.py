@@ -1,9 +1,10 @@
 """Classifiers that know when not to answer."""
 
-from ._wrappers import unwrap
+from ._utils.wrappers import unwrap
 from .ensemble import CredalEnsembleClassifier, CredalRandomForestClassifier
 from .linear_model import PossibilisticLogisticRegression
 from .model_selection import compare_measures
+from .predictions import Predictions, predict_details
 from .scorers import ErrorScorer, NoveltyScorer, UncertaintyScorer
 from .selective import SelectiveClassifier
 
@@ -15,8 +16,10 @@ __all__ = [
     "ErrorScorer",
     "NoveltyScorer",
     "PossibilisticLogisticRegression",
+    "Predictions",
     "SelectiveClassifier",
     "UncertaintyScorer",
     "compare_measures",
+    "predict_details",
     "unwrap",
 ]

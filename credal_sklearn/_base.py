@@ -9,28 +9,28 @@ from numpy.typing import ArrayLike, NDArray
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils.validation import check_is_fitted
 
-from ._rows import Arrays, map_chunks
-from ._typing import Bools, Data, Floats, Labels
-from .decisions import _get_rule
-from .measures._registry import Measure, get_measure
+from ._utils.rows import Arrays, map_chunks
+from ._utils.typing import Bools, Data, Floats, Labels
+from .decisions import get_rule
+from .measures import Measure, get_measure
 from .sets import CredalSet
 
 
 class BaseCredalClassifier(ClassifierMixin, BaseEstimator, ABC):
     """A classifier that predicts a credal set for each row.
 
-    A subclass turns a chunk of X into compact arrays (`_encode`), and those into a
-    batch of sets (`_decode`). Everything else is done here, chunk by chunk.
+    A subclass turns a chunk of X into compact arrays (`_summarize_sets`), and those
+    into a batch of sets (`_build_sets`). Everything else is done here, chunk by chunk.
     """
 
     classes_: Labels
 
     @abstractmethod
-    def _encode(self, X: Data) -> Arrays:
+    def _summarize_sets(self, X: Data) -> Arrays:
         """Validate a chunk of X, and describe its sets by arrays with a row each."""
 
     @abstractmethod
-    def _decode(self, *arrays: NDArray[Any]) -> CredalSet:
+    def _build_sets(self, *arrays: NDArray[Any]) -> CredalSet:
         """Build the sets from the arrays of one chunk, or of all chunks joined."""
 
     @abstractmethod
@@ -39,20 +39,25 @@ class BaseCredalClassifier(ClassifierMixin, BaseEstimator, ABC):
 
     def _center(self, X: Data) -> Floats:
         """The centres for a chunk of X; override it if they have a short cut."""
-        return self._decode(*self._encode(X)).center
+        return self._build_sets(*self._summarize_sets(X)).center
 
-    def _map_chunks(self, function: Callable[[Data], Arrays], X: Data) -> Arrays:
+    def _map_chunks(
+        self, function: Callable[..., Arrays], X: Data, *aligned: NDArray[Any]
+    ) -> Arrays:
         check_is_fitted(self)
         return map_chunks(
             function,
             X,
+            *aligned,
             row_bytes=self._row_bytes(),
             n_jobs=getattr(self, "n_jobs", None),
             verbose=getattr(self, "verbose", 0),
         )
 
     def _map_sets(self, function: Callable[[CredalSet], Arrays], X: Data) -> Arrays:
-        return self._map_chunks(lambda X: function(self._decode(*self._encode(X))), X)
+        return self._map_chunks(
+            lambda X: function(self._build_sets(*self._summarize_sets(X))), X
+        )
 
     def predict(self, X: Data) -> Labels:
         """Predict the most probable class under the centre of each credal set.
@@ -117,7 +122,7 @@ class BaseCredalClassifier(ClassifierMixin, BaseEstimator, ABC):
         CredalSet
             A batch with one set for each row.
         """
-        return self._decode(*self._map_chunks(self._encode, X))
+        return self._build_sets(*self._map_chunks(self._summarize_sets, X))
 
     def predict_set(
         self, X: Data, rule: str = "maximality", cost: ArrayLike | None = None
@@ -137,7 +142,7 @@ class BaseCredalClassifier(ClassifierMixin, BaseEstimator, ABC):
         ndarray of bool, of shape (n_rows, n_classes)
             Columns follow ``classes_``. No row is empty.
         """
-        decide = _get_rule(rule)
+        decide = get_rule(rule)
         return self._map_sets(lambda credal: (decide(credal, cost),), X)[0]
 
     def predict_uncertainty(

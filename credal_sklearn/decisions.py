@@ -10,11 +10,10 @@ from collections.abc import Callable
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ._typing import Bools, Floats
-from ._validation import check_choice
-from .sets import CredalSet
-from .sets._arrays import as_finite, dot
-from .sets._base import check_credal
+from ._utils.arrays import as_finite, dot
+from ._utils.typing import Bools, Floats
+from ._utils.validation import check_choice
+from .sets import CredalSet, check_credal
 
 __all__ = ["interval_dominance", "maximality", "maximin"]
 
@@ -110,7 +109,7 @@ def maximin(credal: CredalSet, cost: ArrayLike | None = None) -> Bools:
     return worst_case >= safest - _TIE * np.abs(safest)
 
 
-def _get_rule(name: str) -> Callable[[CredalSet, ArrayLike | None], Bools]:
+def get_rule(name: str) -> Callable[[CredalSet, ArrayLike | None], Bools]:
     rules = {rule.__name__: rule for rule in (maximality, interval_dominance, maximin)}
     check_choice(name, "rule", rules)
     return rules[name]

@@ -1,29 +1,26 @@
 """Choosing a measure by cross-validation."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.base import clone
 from sklearn.utils import check_consistent_length
-from sklearn.utils.parallel import Parallel, delayed
 
-from ._metadata import Metadata, route_by_name
-from ._predict import is_credal, predict_measures
-from ._rows import as_indexable, progress, take_rows
-from ._splits import make_splits
-from ._text import format_table
-from ._typing import Data, Estimator, Floats, Ints, Labels, Seed
-from ._validation import as_labels, check_choice
-from .measures._registry import is_epistemic, name_measures
-from .metrics import augrc, aurc, risk_coverage_curve
-from .metrics._curves import Curve
+from ._crossfit import Sample, cross_fit, fit_classifier
+from ._utils.metadata import Metadata, route_by_name
+from ._utils.rows import as_indexable
+from ._utils.splits import make_splits
+from ._utils.text import format_table
+from ._utils.typing import Data, Estimator, Floats, Seed
+from ._utils.validation import as_labels, check_choice
+from .measures import is_epistemic, name_measures
+from .metrics import Curve, augrc, aurc, risk_coverage_curve
 from .plot import AccuracyRejectionDisplay, RiskCoverageDisplay
-from .scorers import _any
-from .scorers._base import fit_classifier
+from .predictions import is_credal, is_transformer, predict_measures
+from .scorers import as_scorer, fit_scorer, or_default, predict_with_scorer
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -145,16 +142,13 @@ def compare_measures(
     check_consistent_length(X, y)
     named = None if measures is None else name_measures(measures)
     for measure in (named or {}).values():
-        _any.as_scorer(measure, "measures", y)  # Refuses a bad one before any fit.
+        as_scorer(measure, "measures", y)  # Refuses a bad one before any fit.
     route = partial(route_by_name, estimator, len(y), sample_weight, {"groups": groups})
-    splits = make_splits(cv, X, y, route().splitter, random_state)
-    jobs = Parallel(n_jobs, return_as="generator")(
-        delayed(_evaluate_split)(
-            estimator, named, X, y, route, *split, clone(random_state, safe=False)
-        )
-        for split in splits
-    )
-    results = list(progress(jobs, len(splits), verbose, "Splits"))
+    sample = Sample(X, y, route(), random_state)
+    splits = make_splits(cv, X, y, sample.metadata.splitter, random_state)
+    fit = partial(_fit_scorers, or_default(estimator), named, route)
+    folds = cross_fit(fit, _evaluate, sample, splits, n_jobs=n_jobs, verbose=verbose)
+    results = [fold.output for fold in folds]
     names = sorted(results[0], key=lambda name: sum(r[name][0] for r in results))
     return MeasureComparison(
         aurc={name: np.array([r[name][0] for r in results]) for name in names},
@@ -163,39 +157,44 @@ def compare_measures(
     )
 
 
-def _evaluate_split(
+def _fit_scorers(
     estimator: Estimator,
     named: dict[str, Any] | None,
-    X: Data,
-    y: Labels,
     route: Callable[..., Metadata],
-    train: Ints,
-    test: Ints,
-    seed: Seed,
+    train: Sample,
+) -> tuple[Estimator, dict[str, Any]]:
+    """The fitted classifier, and each measure or fitted transformer by name."""
+    model = fit_classifier(estimator, train)
+    if named is None:
+        usable = (
+            m for m in _DEFAULT_MEASURES if is_credal(model) or not is_epistemic(m)
+        )
+        return model, {measure: measure for measure in usable}
+    fitted = dict(named)
+    for name, source in named.items():
+        if is_transformer(source):
+            rows = replace(train, metadata=route(source).take(train.rows))
+            fitted[name] = fit_scorer(source, model, rows)
+    return model, fitted
+
+
+def _evaluate(
+    fitted: tuple[Estimator, dict[str, Any]], test: Sample
 ) -> dict[str, tuple[float, float, Curve]]:
     """Each measure's AURC, AUGRC and curve on one split."""
-    training = take_rows(X, train), y[train]
-    model = fit_classifier(estimator, *training, route().take(train), seed)
-    X_test = take_rows(X, test)
-    if named is None:
-        named = {
-            m: m for m in _DEFAULT_MEASURES if is_credal(model) or not is_epistemic(m)
-        }
-    measures = {name: m for name, m in named.items() if not _any.is_transformer(m)}
-    labels, *columns = predict_measures(model, X_test, list(measures.values()))
+    model, named = fitted
+    measures = {name: m for name, m in named.items() if not is_transformer(m)}
+    labels, *columns = predict_measures(model, test.X, list(measures.values()))
     scores = dict(zip(measures, columns, strict=True))
-    for name, transformer in named.items():
+    for name, scorer in named.items():
         if name not in measures:
-            metadata = route(transformer).take(train)
-            scorer = _any.fit_scorer(transformer, model, *training, metadata, seed)
-            _, scores[name] = _any.labels_and_uncertainty(model, scorer, X_test)
-
-    weights = route().take(test).weights
+            scores[name] = predict_with_scorer(model, scorer, test.X).uncertainty
+    weights = test.metadata.weights
     return {
         name: (
-            aurc(y[test], labels, column, sample_weight=weights),
-            augrc(y[test], labels, column, sample_weight=weights),
-            risk_coverage_curve(y[test], labels, column, sample_weight=weights),
+            aurc(test.y, labels, column, sample_weight=weights),
+            augrc(test.y, labels, column, sample_weight=weights),
+            risk_coverage_curve(test.y, labels, column, sample_weight=weights),
         )
         for name, column in scores.items()
     }

@@ -13,18 +13,17 @@ from credal_sklearn.plot import RiskCoverageDisplay
 PACKAGE = Path(credal_sklearn.__file__).parent
 # A module imports only from the rows above its own.
 LAYERS = [
-    ["_typing", "_optional", "_text"],
-    ["sets"],
-    ["possibility"],
-    ["_validation", "_rows", "_wrappers"],
-    ["_splits", "_metadata"],
-    ["measures"],
-    ["decisions"],
-    ["_base"],
+    ["_utils"],
+    ["sets", "possibility"],
+    ["measures", "decisions"],
+    ["_crossfit", "_opinions", "_base"],
+    ["_trees"],
     ["ensemble", "linear_model"],
-    ["_predict"],
+    ["predictions"],
     ["scorers"],
     ["metrics"],
+    ["policies"],
+    ["monitoring"],
     ["selective"],
     ["plot"],
     ["model_selection"],
@@ -57,7 +56,9 @@ def test_imports(path):
         libraries |= {"sklearn", "joblib"}
     for top, *rest in imported_names(path):
         if top == "credal_sklearn":
-            assert rest[0] == own or LAYER_OF[rest[0]] < LAYER_OF[own]
+            if rest[0] != own:
+                assert LAYER_OF[rest[0]] < LAYER_OF[own]
+                assert not any(name.startswith("_") for name in rest[1:])
         else:
             assert top in libraries
             assert {name for name in rest if name.startswith("_")} <= {"_safe_indexing"}

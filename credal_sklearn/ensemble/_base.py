@@ -7,36 +7,40 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from sklearn.frozen import FrozenEstimator
-from sklearn.utils import check_consistent_length, check_scalar
+from sklearn.utils import check_scalar
 from sklearn.utils.validation import check_is_fitted
 
 from .._base import BaseCredalClassifier
-from .._rows import Arrays, as_indexable, iter_chunks, take_rows
-from .._typing import Data, Estimator, Floats, Ints, Labels
-from .._validation import (
-    atomic_fit,
-    check_choice,
-    check_number,
-    check_target,
-    check_weights,
-    encode_labels,
-)
-from .._wrappers import copy_input_attributes, thaw
-from ..sets import CredalSet, EnsembleCredalSet, ProbabilityIntervals
-from ..sets._arrays import blocks
-from ..sets._ensemble import mix_rows
-from ..sets._prior import ImprecisePrior
-from ..sets._widened import WidenedCredalSet
-from . import _leaves
-from ._boxes import Boxes
-from ._members import (
+from .._trees import leaves as _leaves
+from .._trees.boxes import Boxes
+from .._trees.members import (
     check_ensemble,
     has_leaves,
     member_probas,
     require_leaves,
     vote_weights,
 )
-from ._novelty import fit_novelty, ignorance, novelty_of
+from .._trees.novelty import fit_novelty, ignorance, novelty_of
+from .._utils.arrays import blocks, mix_rows
+from .._utils.inputs import copy_input_attributes
+from .._utils.rows import Arrays, iter_chunks, take_rows
+from .._utils.typing import Data, Estimator, Floats, Ints, Labels
+from .._utils.validation import (
+    atomic_fit,
+    check_choice,
+    check_number,
+    check_training_data,
+    check_weights,
+    encode_labels,
+)
+from .._utils.wrappers import thaw
+from ..sets import (
+    CredalSet,
+    EnsembleCredalSet,
+    ImprecisePrior,
+    ProbabilityIntervals,
+    WidenedCredalSet,
+)
 
 # Log-losses are added up as whole multiples of this, so that the sum does not depend
 # on how the rows were cut into chunks.
@@ -92,15 +96,13 @@ class BaseCredalEnsemble(BaseCredalClassifier):
         """
         estimator = self._make_ensemble()
         self._check_parameters(thaw(estimator))
-        y = check_target(self, y)
-        X = as_indexable(X)
-        check_consistent_length(X, y)
+        X, y = check_training_data(self, X, y)
         weights = check_weights(sample_weight, len(y))
         self._fit_ensemble(estimator, X, y, None if sample_weight is None else weights)
 
         self.estimator_ = estimator
         self.classes_ = estimator.classes_
-        copy_input_attributes(estimator, self)
+        copy_input_attributes(estimator, self, X)
         ensemble = thaw(estimator)
         if getattr(ensemble, "n_outputs_", 1) != 1:
             raise ValueError(
@@ -140,9 +142,9 @@ class BaseCredalEnsemble(BaseCredalClassifier):
 
     def _fit_leaves(self, X: Data, y: Labels, weights: Floats) -> None:
         ensemble = thaw(self.estimator_)
-        self._leaf_numbers = numbers = _leaves.number_leaves(ensemble)
+        self._leaf_numbers = leaf_rows = _leaves.number_leaves(ensemble)
         proportions = _leaves.leaf_proportions(ensemble)
-        evidence = _leaves.leaf_evidence(ensemble, numbers, X)
+        evidence = _leaves.leaf_evidence(ensemble, leaf_rows, X)
         if not isinstance(self.estimator_, FrozenEstimator):
             evidence = _leaves.deflate_evidence(evidence, ensemble, len(y))
 
@@ -160,7 +162,7 @@ class BaseCredalEnsemble(BaseCredalClassifier):
             )
         if self.novelty is not None:
             self._boxes, self.novelty_threshold_, self.novelty_scale_ = fit_novelty(
-                ensemble, numbers, X, y, weights > 0, self.novelty
+                ensemble, leaf_rows, X, y, weights > 0, self.novelty
             )
 
     def _fit_likelihoods(self, X: Data, y: Labels, weights: Floats) -> Floats:
@@ -209,13 +211,13 @@ class BaseCredalEnsemble(BaseCredalClassifier):
         table = members.reshape(-1, members.shape[2])
         return table, np.arange(len(table)).reshape(members.shape[:2])
 
-    def _encode(self, X: Data) -> Arrays:
+    def _summarize_sets(self, X: Data) -> Arrays:
         members = self._members(X)
         if self._boxes is None:
             return (members,)
         return members, novelty_of(thaw(self.estimator_), self._boxes, X, members)
 
-    def _decode(self, *arrays: NDArray[Any]) -> CredalSet:
+    def _build_sets(self, *arrays: NDArray[Any]) -> CredalSet:
         members, *novelty = arrays
         table, index = self._as_table(members)
         credal: CredalSet

@@ -4,9 +4,10 @@ from sklearn.ensemble import RandomForestClassifier
 from sklearn.utils import Tags
 from sklearn.utils.metadata_routing import MetadataRouter
 
-from .._metadata import make_router, route
-from .._typing import Data, Estimator, Floats, Labels, Seed
-from .._wrappers import copy_input_tags, seeded_clone
+from .._utils.cloning import seeded_clone
+from .._utils.inputs import copy_input_tags
+from .._utils.metadata import make_router, route
+from .._utils.typing import Data, Estimator, Floats, Labels, Seed
 from ._base import BaseCredalEnsemble
 
 

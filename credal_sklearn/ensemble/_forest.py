@@ -9,8 +9,8 @@ from sklearn.ensemble import RandomForestClassifier
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from .._typing import Data, Estimator, Floats, Labels, Seed
-from .._wrappers import copy_input_tags
+from .._utils.inputs import copy_input_tags
+from .._utils.typing import Data, Estimator, Floats, Labels, Seed
 from ._base import BaseCredalEnsemble
 
 

@@ -10,9 +10,10 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_consistent_length, validate_data
 
 from .._base import BaseCredalClassifier
-from .._rows import Arrays
-from .._typing import Data, Floats
-from .._validation import (
+from .._utils.arrays import blocks, dot
+from .._utils.rows import Arrays
+from .._utils.typing import Data, Floats
+from .._utils.validation import (
     atomic_fit,
     check_choice,
     check_number,
@@ -20,11 +21,9 @@ from .._validation import (
     check_weights,
 )
 from ..possibility import GaussianPossibility
-from ..sets import CredalSet
-from ..sets._arrays import blocks, dot
+from ..sets import BinaryLogOddsIntervals, CredalSet, LogOddsIntervals
 from ._objective import LogisticObjective, minimize, pair_roots, profile_reach
 from ._origin import find_origin, recenter, restore_origin
-from ._sets import BinaryLogOddsIntervals, LogOddsIntervals
 
 _MAX_COEFFICIENTS = 4096
 _MAX_CLASSES = 256
@@ -219,7 +218,7 @@ class PossibilisticLogisticRegression(BaseCredalClassifier):
             return BinaryLogOddsIntervals(logits, logits, logits).center
         return softmax(logits, axis=1)
 
-    def _encode(self, X: Data) -> Arrays:
+    def _summarize_sets(self, X: Data) -> Arrays:
         """Give (logits, radii), or for two classes the (low, central, high) logit."""
         check_number(self.alpha, "alpha", "(0, 1]")
         X = self._check(X)
@@ -235,15 +234,15 @@ class PossibilisticLogisticRegression(BaseCredalClassifier):
             return logits - radii[:, 0], logits, logits + radii[:, 0]
         return logits, radii
 
-    def _decode(self, *arrays: NDArray[Any]) -> CredalSet:
+    def _build_sets(self, *arrays: NDArray[Any]) -> CredalSet:
         binary = len(self.classes_) == 2
         return (BinaryLogOddsIntervals if binary else LogOddsIntervals)(*arrays)
 
     def _logit_interval(self, X: Data) -> Floats:
         if len(self.classes_) == 2:
-            low, _, high = self._encode(X)
+            low, _, high = self._summarize_sets(X)
             return np.column_stack([low, high])
-        logits, radii = self._encode(X)
+        logits, radii = self._summarize_sets(X)
         log_odds = logits[:, :, None] - logits[:, None, :]
         first, second = np.triu_indices(len(self.classes_), 1)
         reach = np.zeros_like(log_odds)

@@ -15,6 +15,14 @@ from ._predictive import (
     epistemic_predictive,
     total_predictive,
 )
+from ._registry import Measure as Measure
+from ._registry import check_measure as check_measure
+from ._registry import full_name as full_name
+from ._registry import get_measure as get_measure
+from ._registry import is_built_in as is_built_in
+from ._registry import is_epistemic as is_epistemic
+from ._registry import measure_name as measure_name
+from ._registry import name_measures as name_measures
 
 __all__ = [
     "Decomposition",

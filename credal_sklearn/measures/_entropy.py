@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from .._typing import Floats
+from .._utils.typing import Floats
 from ..sets import CredalSet, ProbabilityIntervals
 from ._baselines import shannon
 from ._max_entropy import max_entropy_point, water_fill
+from ._memo import memoized_by_parts
 from ._min_entropy import descend_from_corners, enumerate_vertices
-from ._shared import shared
 
 MAX_ENUMERATED_CLASSES = 12
 
@@ -88,7 +88,7 @@ def _binary_entropy(probability: Floats) -> Floats:
     return shannon(np.column_stack([probability, 1 - probability]))
 
 
-@shared
+@memoized_by_parts
 def _upper(credal: CredalSet) -> Floats:
     if credal.n_classes == 2:
         return _binary_entropy(np.minimum(credal.upper.min(axis=1), 0.5))
@@ -97,7 +97,7 @@ def _upper(credal: CredalSet) -> Floats:
     return shannon(max_entropy_point(credal))
 
 
-@shared
+@memoized_by_parts
 def _lower(credal: CredalSet) -> Floats:
     if credal.n_classes == 2:
         return _binary_entropy(credal.lower.min(axis=1))

@@ -5,11 +5,10 @@ from math import comb, fsum, log2
 
 import numpy as np
 
-from .._typing import Floats
-from ..sets import CredalSet
-from ..sets._base import check_credal
+from .._utils.typing import Floats
+from ..sets import CredalSet, check_credal
 from ._entropy import upper_entropy
-from ._shared import shared
+from ._memo import memoized_by_parts
 
 MAX_CLASSES = 12
 
@@ -81,7 +80,7 @@ def _subset_weight(size: int, n_classes: int) -> float:
     return fsum((-1) ** j * comb(others, j) * log2(size + j) for j in range(others + 1))
 
 
-@shared
+@memoized_by_parts
 def _hartley(credal: CredalSet) -> Floats:
     n_classes = credal.n_classes
     if n_classes == 2:

@@ -4,9 +4,9 @@ import warnings
 
 import numpy as np
 
-from .._typing import Floats
+from .._utils.arrays import dot, ratio
+from .._utils.typing import Floats
 from ..sets import CredalSet
-from ..sets._arrays import dot, ratio
 
 _GAP_BITS = 1e-6
 _MAX_ROUNDS = 1000

@@ -3,9 +3,9 @@
 import numpy as np
 from scipy.special import entr
 
-from .._typing import Floats
+from .._utils.arrays import blocks
+from .._utils.typing import Floats
 from ..sets import CredalSet
-from ..sets._arrays import blocks
 from ._baselines import shannon
 from ._max_entropy import safe_log
 

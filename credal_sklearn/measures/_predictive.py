@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from .._typing import Floats, Ints
+from .._utils.arrays import ratio
+from .._utils.typing import Floats, Ints
 from ..sets import CredalSet
-from ..sets._arrays import ratio
-from ._shared import shared
+from ._memo import memoized_by_parts
 
 
 def dominance(credal: CredalSet) -> Floats:
@@ -125,7 +125,7 @@ def epistemic_predictive(credal: CredalSet) -> Floats:
     return np.maximum(_total(credal) - _aleatoric(credal), 0)
 
 
-@shared
+@memoized_by_parts
 def _dominance(credal: CredalSet) -> Floats:
     if credal.n_classes == 2:
         return ratio(credal.lower, credal.upper[:, ::-1]).max(axis=1)
@@ -145,14 +145,14 @@ def _dominance(credal: CredalSet) -> Floats:
     return best
 
 
-@shared
+@memoized_by_parts
 def _total(credal: CredalSet) -> Floats:
     if credal.n_classes == 2:
         return credal.upper.min(axis=1)
     return 1 / (1 + _dominance(credal))
 
 
-@shared
+@memoized_by_parts
 def _aleatoric(credal: CredalSet) -> Floats:
     if credal.n_classes == 2:
         return credal.lower.min(axis=1)

@@ -7,8 +7,8 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .._typing import Floats
-from .._validation import check_choice
+from .._utils.typing import Floats
+from .._utils.validation import check_choice
 from ..sets import CredalSet
 from ._baselines import entropy, least_confidence, margin
 from ._entropy import entropy_gap, lower_entropy, upper_entropy
@@ -100,3 +100,13 @@ def check_measure(measure: Measure, name: str, n_classes: int) -> None:
 def is_epistemic(measure: Measure) -> bool:
     """Whether the measure is 0 for every single distribution."""
     return _look_up(measure) in (epistemic_predictive, generalized_hartley, entropy_gap)
+
+
+def full_name(measure: Measure) -> str:
+    """The one name of a measure, however it was given."""
+    return measure_name(_look_up(measure))
+
+
+def is_built_in(measure: Measure) -> bool:
+    """Whether the measure is this library's, and not a user's function."""
+    return _look_up(measure) in _NAMES.values()

@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .._typing import Bools, Floats, Labels
-from .._validation import as_column, as_labels, check_same_kind, check_weights
+from .._utils.typing import Bools, Floats, Labels
+from .._utils.validation import as_column, as_labels, check_same_kind, check_weights
 
 
 class Ranking(NamedTuple):

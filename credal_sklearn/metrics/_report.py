@@ -5,9 +5,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .._text import format_table
-from .._typing import Bools
-from .._validation import as_column, as_labels, check_same_kind
+from .._utils.text import format_table
+from .._utils.typing import Bools
+from .._utils.validation import as_column, as_labels, check_same_kind
 from ._ranking import check_lengths
 
 

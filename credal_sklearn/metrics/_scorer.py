@@ -6,11 +6,11 @@ from typing import Any, Self
 from numpy.typing import ArrayLike
 from sklearn.utils.metadata_routing import MetadataRequest
 
-from .._predict import predict_scored, predict_with, unwrap_classifier
-from .._typing import Data, Estimator
-from .._validation import check_choice
-from ..decisions import _get_rule
-from ..measures._registry import get_measure
+from .._utils.typing import Data, Estimator
+from .._utils.validation import check_choice
+from ..decisions import get_rule
+from ..measures import get_measure
+from ..predictions import map_batches, predict_details
 from ._curves import accuracy_rejection_auc, augrc, aurc
 from ._label_sets import UTILITIES, discounted_accuracy
 
@@ -55,7 +55,7 @@ def make_selective_scorer(
     for option in options:
         allowed = ["measure"] if name in _AREAS else ["rule", "cost"]
         check_choice(option, f"An option of {name}", allowed)
-    _get_rule(options.get("rule", "maximality"))
+    get_rule(options.get("rule", "maximality"))
     get_measure(options.get("measure") or "total_predictive")
     return _SelectiveScorer(str(name), options)
 
@@ -76,18 +76,21 @@ class _SelectiveScorer:
         sample_weight: ArrayLike | None = None,
     ) -> float:
         if self.metric in _AREAS:
-            labels, scores = predict_scored(estimator, X, self.options.get("measure"))
+            found = predict_details(
+                estimator, X, uncertainty=self.options.get("measure")
+            )
             area = _AREAS[self.metric](
-                y_true, labels, scores, sample_weight=sample_weight
+                y_true, found.labels, found.uncertainty, sample_weight=sample_weight
             )
             return area if self.metric == "accuracy_rejection_auc" else -area
-        step, X = unwrap_classifier(estimator, X)
-        rule = _get_rule(self.options.get("rule", "maximality"))
-        _, sets = predict_with(step, X, [lambda q: rule(q, self.options.get("cost"))])
+        rule = get_rule(self.options.get("rule", "maximality"))
+        classes, (sets,) = map_batches(
+            estimator, X, lambda batch: (rule(batch.credal, self.options.get("cost")),)
+        )
         return discounted_accuracy(
             y_true,
             sets,
-            labels=step.classes_,
+            labels=classes,
             utility=self.metric,
             sample_weight=sample_weight,
         )

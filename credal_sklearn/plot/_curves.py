@@ -7,11 +7,10 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .._predict import predict_measures, predict_scored
-from .._typing import Data, Estimator, Floats
-from ..measures._registry import Measure, name_measures
-from ..metrics import aurc, risk_coverage_curve
-from ..metrics._curves import Curve
+from .._utils.typing import Data, Estimator, Floats
+from ..measures import Measure, name_measures
+from ..metrics import Curve, aurc, risk_coverage_curve
+from ..predictions import predict_details, predict_measures
 from ._axes import add_to_legend, get_axes
 
 if TYPE_CHECKING:
@@ -177,7 +176,8 @@ class _CurveDisplay(ABC):
         Display
         """
         if measures is None:
-            names, (labels, *scores) = [name], predict_scored(estimator, X, None)
+            found = predict_details(estimator, X)
+            names, labels, scores = [name], found.labels, [found.uncertainty]
         else:
             named = name_measures(measures)
             names = list(named)

@@ -7,13 +7,12 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.utils.validation import check_is_fitted
 
-from .._predict import unwrap_classifier
-from .._rows import as_indexable, count_rows
-from .._typing import Data, Estimator
-from .._validation import check_number
+from .._utils.rows import as_indexable, count_rows
+from .._utils.typing import Data, Estimator
+from .._utils.validation import check_number
 from ..linear_model import PossibilisticLogisticRegression
-from ..possibility import FinitePossibility, GridPossibility
-from ..possibility._base import Possibility
+from ..possibility import FinitePossibility, GridPossibility, Possibility
+from ..predictions import unwrap_classifier
 from ._axes import add_to_legend, get_axes
 
 if TYPE_CHECKING:

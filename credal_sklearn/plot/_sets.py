@@ -5,12 +5,11 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .._predict import predict_credal, unwrap_classifier
-from .._rows import as_indexable, count_rows, take_rows
-from .._typing import Data, Estimator, Floats
-from .._validation import check_choice
-from ..sets import CredalSet
-from ..sets._base import check_credal
+from .._utils.rows import as_indexable, count_rows, take_rows
+from .._utils.typing import Data, Estimator, Floats
+from .._utils.validation import check_choice
+from ..predictions import Batch, unwrap_classifier
+from ..sets import CredalSet, check_credal
 from ._axes import add_to_legend, get_axes
 
 if TYPE_CHECKING:
@@ -215,7 +214,7 @@ class CredalSetDisplay:
         _check_size(len(positions))
         step, X = unwrap_classifier(estimator, take_rows(X, positions))
         return cls.from_predictions(
-            predict_credal(step, X),
+            Batch(step, X).credal,
             classes=step.classes_,
             row_names=positions if row_names is None else row_names,
             kind=kind,

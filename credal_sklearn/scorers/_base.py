@@ -1,24 +1,25 @@
 """What the scorers share: fitting a classifier, and out-of-fold values."""
 
-from abc import ABC, abstractmethod
 from numbers import Integral
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, TransformerMixin, clone
-from sklearn.utils import Tags, check_consistent_length
+from sklearn.utils import Tags
 from sklearn.utils.metadata_routing import MetadataRouter
 from sklearn.utils.validation import check_is_fitted
 
-from .._metadata import Metadata, make_router, route
-from .._rows import as_indexable, take_rows
-from .._splits import make_splits
-from .._typing import Data, Estimator, Floats, Labels, Seed
-from .._validation import atomic_fit, check_target
-from .._wrappers import copy_input_attributes, copy_input_tags, seeded_clone
+from .._crossfit import Sample, cross_fit, fit_classifier
+from .._utils.inputs import copy_input_attributes, copy_input_tags, in_fitted_order
+from .._utils.metadata import make_router, route
+from .._utils.rows import count_rows, take_rows
+from .._utils.splits import make_splits
+from .._utils.typing import Data, Estimator, Floats, Labels, Seed
+from .._utils.validation import atomic_fit, check_training_data
 from ..ensemble import CredalRandomForestClassifier
-from ._walk import count_rows_seen
+from ..predictions import Batch, map_batches, unwrap_classifier
+from ._forest import count_rows_seen
 
 
 def or_default(estimator: Estimator | None) -> Estimator:
@@ -26,21 +27,49 @@ def or_default(estimator: Estimator | None) -> Estimator:
     return CredalRandomForestClassifier() if estimator is None else estimator
 
 
-def fit_classifier(
-    estimator: Estimator | None, X: Data, y: Labels, metadata: Metadata, seed: Seed
-) -> Estimator:
-    """Fit a copy of the classifier; a frozen one stays as it is."""
-    estimator = or_default(estimator)
-    if not hasattr(estimator, "predict_proba"):
-        raise ValueError(
-            f"estimator must be a classifier with predict_proba; got {estimator!r}. "
-            "CalibratedClassifierCV gives probabilities to a classifier without them."
-        )
-    return seeded_clone(estimator, seed).fit(X, y, **metadata.estimator)
+class BaseScorer(TransformerMixin, BaseEstimator):
+    """Base class for transformers that score a classifier's predictions.
 
+    A subclass implements `score_batch`, and `learn` if it needs to see labelled rows.
+    It gains `fit`, out-of-fold values from `fit_transform`, and chunks of rows. As the
+    ``uncertainty`` of a `SelectiveClassifier`, with no ``estimator`` of its own, it
+    shares that one's classifier and its pass over X.
 
-class BaseScorer(TransformerMixin, BaseEstimator, ABC):
-    """A transformer that scores the predictions of the classifier ``estimator_``."""
+    Parameters
+    ----------
+    estimator : estimator, default=None
+        Any classifier with ``predict_proba``, or a Pipeline that ends in one; it may be
+        frozen. None is a default credal forest.
+    cv : int or splitter, default=None
+        If set, `fit_transform` gives out-of-fold values.
+    random_state : int, RandomState instance or None, default=None
+        Seeds the folds, and the classifier unless it has a seed of its own.
+
+    Attributes
+    ----------
+    estimator_ : estimator
+        The fitted classifier.
+
+    See Also
+    --------
+    UncertaintyScorer : Any function of the credal sets, with no subclass.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_iris
+    >>> from credal_sklearn.scorers import BaseScorer
+    >>> class Gini(BaseScorer):
+    ...     def score_batch(self, batch):
+    ...         return 1 - (batch.proba**2).sum(axis=1)
+    >>> X, y = load_iris(return_X_y=True)
+    >>> Gini(random_state=0).fit(X, y).transform(X).shape
+    (150, 1)
+    """
+
+    # For subclasses whose constructor leaves them out.
+    estimator: Estimator | None = None
+    cv: Any = None
+    random_state: Seed = None
 
     def __init__(
         self,
@@ -53,43 +82,89 @@ class BaseScorer(TransformerMixin, BaseEstimator, ABC):
         self.cv = cv
         self.random_state = random_state
 
-    @abstractmethod
-    def _learn(self, X: Data, y: Labels, metadata: Metadata) -> None:
-        """Learn what the scores need beyond ``estimator_``, which is fitted."""
+    def score_batch(self, batch: Batch) -> ArrayLike:
+        """Score some rows, each on its own; higher means less certain.
 
-    @abstractmethod
-    def _labels_and_scores(self, X: Data) -> tuple[Labels, Floats]:
-        """The classifier's labels and the (n, columns) scores, from one pass."""
+        Parameters
+        ----------
+        batch : Batch
+            The rows, and what the classifier makes of them.
 
-    @abstractmethod
+        Returns
+        -------
+        array-like of shape (n_rows,) or (n_rows, n_scores)
+            One column for each of `get_feature_names_out`.
+        """
+        raise NotImplementedError(f"{type(self).__name__} must implement score_batch.")
+
+    def learn(self, X: Data, y: Labels, sample_weight: Floats | None) -> None:
+        """Learn what the scores need, once ``estimator_`` is fitted.
+
+        Parameters
+        ----------
+        X : array-like
+            The rows given to `fit`, in the form that ``batch.X`` will have.
+        y : ndarray of shape (n_rows,)
+            Their labels.
+        sample_weight : ndarray of shape (n_rows,) or None
+            Their weights.
+        """
+
+    @property
+    def score_name(self) -> str:
+        """The name by which a policy recognises this score."""
+        return self._column_names()[0]
+
     def _column_names(self) -> list[str]:
-        """The names of the scores."""
+        return [type(self).__name__]
 
     def _check_parameters(self, y: Labels) -> None:
         """Refuse bad parameters before anything is fitted."""
 
-    def _learns_beside(self, model: Estimator) -> bool:
-        """Whether `_learn` looks at the rows, given a model that is already fitted."""
-        return True
+    def _learns_from_rows(self, model: Estimator) -> bool:
+        """Whether fitting looks at the rows, given a model that is already fitted."""
+        kind = type(self)
+        return kind.learn is not BaseScorer.learn or kind.fit is not BaseScorer.fit
 
-    def _attach(self, model: Estimator, X: Data, y: Labels, metadata: Metadata) -> Self:
+    def _learn(self, sample: Sample) -> None:
+        """`learn`, with the metadata that a scorer's own folds need."""
+        if type(self).learn is not BaseScorer.learn:
+            _, X = unwrap_classifier(self.estimator_, sample.X)
+            self.learn(X, sample.y, sample.metadata.weights)
+
+    def _fit_around(self, model: Estimator, sample: Sample) -> Self:
         """Fit this scorer around a model that is already fitted."""
         self.estimator_ = model
-        copy_input_attributes(model, self)
-        self._learn(X, y, metadata)
+        copy_input_attributes(model, self, sample.X)
+        self._learn(sample)
         return self
 
-    def _fit(self, X: Data, y: Labels, metadata: Metadata) -> Self:
-        model = fit_classifier(self.estimator, X, y, metadata, self.random_state)
-        return self._attach(model, X, y, metadata)
+    def _fit(self, sample: Sample) -> Self:
+        model = fit_classifier(or_default(self.estimator), sample)
+        return self._fit_around(model, sample)
 
-    def _check_inputs(
+    def _as_sample(
         self, X: Data, y: ArrayLike, weights: ArrayLike | None, params: dict[str, Any]
-    ) -> tuple[Data, Labels, Metadata]:
-        y, X = check_target(self, y), as_indexable(X)
-        check_consistent_length(X, y)
+    ) -> Sample:
+        X, y = check_training_data(self, X, y)
         self._check_parameters(y)
-        return X, y, route(self, len(y), weights, params)
+        return Sample(X, y, route(self, len(y), weights, params), self.random_state)
+
+    def _checked_scores(self, batch: Batch) -> Floats:
+        scores = np.asarray(self.score_batch(batch), dtype=float)
+        if scores.ndim not in (1, 2) or len(scores) != count_rows(batch.X):
+            raise ValueError(
+                f"{type(self).__name__}.score_batch must score each of the "
+                f"{count_rows(batch.X)} rows; got the shape {scores.shape}."
+            )
+        return scores.reshape(len(scores), -1)
+
+    def _scores(self, X: Data) -> Floats:
+        X = in_fitted_order(self, X)
+        _, (scores,) = map_batches(
+            self.estimator_, X, lambda batch: (self._checked_scores(batch),)
+        )
+        return scores
 
     @atomic_fit
     def fit(
@@ -114,7 +189,7 @@ class BaseScorer(TransformerMixin, BaseEstimator, ABC):
         -------
         self
         """
-        return self._fit(*self._check_inputs(X, y, sample_weight, params))
+        return self._fit(self._as_sample(X, y, sample_weight, params))
 
     def transform(self, X: Data) -> Floats:
         """Score each row; higher means less certain.
@@ -128,7 +203,7 @@ class BaseScorer(TransformerMixin, BaseEstimator, ABC):
         ndarray of shape (n_rows, n_scores)
         """
         check_is_fitted(self)
-        return self._labels_and_scores(X)[1]
+        return self._scores(X)
 
     @atomic_fit
     def fit_transform(
@@ -147,10 +222,17 @@ class BaseScorer(TransformerMixin, BaseEstimator, ABC):
         -------
         ndarray of shape (n_rows, n_scores)
         """
-        X, y, metadata = self._check_inputs(X, y, sample_weight, params)
+        sample = self._as_sample(X, y, sample_weight, params)
+        X, y = sample.X, sample.y
+
+        def fit(scorer: Self, rows: Sample) -> Self:
+            if type(self).fit is BaseScorer.fit:
+                return scorer._fit(rows)
+            return scorer.fit(rows.X, rows.y)
+
         if self.cv is None:
-            return self._fit(X, y, metadata)._labels_and_scores(X)[1]
-        splits = make_splits(self.cv, X, y, metadata.splitter, self.random_state)
+            return np.asarray(fit(self, sample).transform(X))
+        splits = make_splits(self.cv, X, y, sample.metadata.splitter, self.random_state)
         tested = np.bincount(
             np.concatenate([test for _, test in splits]), minlength=len(y)
         )
@@ -158,21 +240,26 @@ class BaseScorer(TransformerMixin, BaseEstimator, ABC):
             raise ValueError(
                 f"cv must hold out each row exactly once; got {self.cv!r}."
             )
-        self._fit(X, y, metadata)
+        fit(self, sample)
         if count_rows_seen(self.estimator_, X):
             raise ValueError(
                 "cv cannot give out-of-fold values: the frozen trees were grown on "
                 "these rows. Unfreeze the model, or give it other rows."
             )
-        scores = np.empty((len(y), len(self._column_names())))
-        for train, test in splits:
-            fold = clone(self)
-            if not hasattr(self.cv, "split"):  # A list of splits fits all rows only.
-                fold.set_params(cv=None)
-            fold._fit(take_rows(X, train), y[train], metadata.take(train))
-            scores[test] = fold._labels_and_scores(take_rows(X, test))[1]
+        template = clone(self)
+        if not hasattr(self.cv, "split"):  # A list of splits fits all rows only.
+            template.cv = None
+        folds = cross_fit(
+            lambda train: fit(clone(template), train),
+            lambda scorer, test: np.asarray(scorer.transform(test.X)),
+            sample,
+            splits,
+        )
+        scores = np.empty((len(y), *folds[0].output.shape[1:]))
+        for fold in folds:
+            scores[fold.rows] = fold.output
         if (alone := np.flatnonzero(tested == 0)).size:  # The only rows of a class
-            scores[alone] = self._labels_and_scores(take_rows(X, alone))[1]
+            scores[alone] = self.transform(take_rows(X, alone))
         return scores
 
     def get_feature_names_out(self, input_features: ArrayLike | None = None) -> Labels:

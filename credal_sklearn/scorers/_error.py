@@ -1,20 +1,27 @@
 """The learned probability that a prediction is wrong, as a column."""
 
+from dataclasses import replace
+
 import numpy as np
-from sklearn.base import clone
 from sklearn.frozen import FrozenEstimator
 
-from .._metadata import Metadata
-from .._predict import unwrap_classifier
-from .._rows import take_rows
-from .._splits import make_splits
-from .._typing import Data, Estimator, Floats, Ints, Labels
-from .._validation import check_weights, encode_labels
+from .._crossfit import Sample, cross_fit, fit_classifier, held_out_rows
+from .._opinions import fit_opinions, predict_opinions
+from .._utils.rows import Arrays
+from .._utils.splits import make_splits
+from .._utils.typing import Data, Estimator, Floats, Ints, Labels
+from .._utils.validation import check_weights, encode_labels
+from ..predictions import (
+    Batch,
+    follows_probabilities,
+    map_batches,
+    unwrap_classifier,
+)
+from ..sets import WidenedCredalSet
 from ._base import BaseScorer
-from ._error_model import Sample, describe, error_probability, fit_error_model
-from ._opinions import fit_opinions, predict_opinions
-from ._votes import count_votes, out_of_bag_votes, read_leaves
-from ._walk import Walker, count_rows_seen
+from ._error_model import HeldOutVotes, describe, error_probability, fit_error_model
+from ._forest import Forest, count_rows_seen
+from ._votes import Leaves, count_votes, out_of_bag_votes, read_leaves
 
 
 class ErrorScorer(BaseScorer):
@@ -66,19 +73,22 @@ class ErrorScorer(BaseScorer):
     True
     """
 
-    def _learn(self, X: Data, y: Labels, metadata: Metadata) -> None:
-        step, X_step = unwrap_classifier(self.estimator_, X)
-        walker = Walker(step)
-        truth = encode_labels(y, step.classes_)
-        weights = check_weights(metadata.weights, len(y))
-        self._leaves = read_leaves(walker, X_step)
+    def _learns_from_rows(self, model: Estimator) -> bool:
+        return True
+
+    def _learn(self, sample: Sample) -> None:
+        step, X = unwrap_classifier(self.estimator_, sample.X)
+        forest = Forest(step)
+        truth = encode_labels(sample.y, step.classes_)
+        weights = check_weights(sample.metadata.weights, len(truth))
+        self._leaves = read_leaves(forest, X)
         self._opinions, opinions = fit_opinions(
-            X_step, truth, len(step.classes_), weights, self.random_state
+            X, truth, len(step.classes_), weights, self.random_state
         )
-        sample = out_of_bag_votes(walker, self._leaves, X_step)
-        if sample is None:
-            sample = self._held_out_votes(X, y, metadata, step.classes_)
-        rows, predicted, votes = sample
+        held_out = None
+        if follows_probabilities(self.estimator_):
+            held_out = out_of_bag_votes(forest, self._leaves, X)
+        rows, predicted, votes = held_out or self._held_out_votes(sample, step.classes_)
         self._error_model = fit_error_model(
             describe(predicted, votes, opinions[rows]),
             predicted,
@@ -86,60 +96,67 @@ class ErrorScorer(BaseScorer):
             weights[rows],
             len(step.classes_),
         )
+        super()._learn(sample)
 
-    def _held_out_votes(
-        self, X: Data, y: Labels, metadata: Metadata, classes: Labels
-    ) -> Sample:
-        if count_rows_seen(self.estimator_, X):
+    def _held_out_votes(self, sample: Sample, classes: Labels) -> HeldOutVotes:
+        X, y, model = sample.X, sample.y, self.estimator_
+        if count_rows_seen(model, X):
             raise ValueError(
                 "ErrorScorer cannot learn errors from the rows that the frozen trees "
                 "were grown on, as none is out of bag. Give it other rows."
             )
-        if isinstance(self.estimator_, FrozenEstimator):
-            return np.arange(len(y)), *_predict_votes(self.estimator_, X, X, classes)
+        if isinstance(model, FrozenEstimator):
+            return np.arange(len(y)), *_predict_votes(model, self._leaves, X, classes)
+
+        def fit(train: Sample) -> tuple[Estimator, Leaves | None]:
+            fitted = fit_classifier(model, replace(train, seed=None))
+            step, X_step = unwrap_classifier(fitted, train.X)
+            return fitted, read_leaves(Forest(step), X_step)
+
+        def predict(pair: tuple[Estimator, Leaves | None], test: Sample) -> Arrays:
+            return _predict_votes(*pair, test.X, classes)
+
         cv = 5 if self.cv is None else self.cv
-        samples = []
-        for train, test in make_splits(cv, X, y, metadata.splitter, self.random_state):
-            X_train, params = take_rows(X, train), metadata.take(train).estimator
-            model = clone(self.estimator_).fit(X_train, y[train], **params)
-            samples.append(
-                (test, *_predict_votes(model, X_train, take_rows(X, test), classes))
-            )
-        rows, predicted, votes = map(np.concatenate, zip(*samples, strict=True))
-        return rows, predicted, votes
+        splits = make_splits(cv, X, y, sample.metadata.splitter, self.random_state)
+        folds = cross_fit(fit, predict, sample, splits)
+        predicted, votes = map(
+            np.concatenate, zip(*(f.output for f in folds), strict=True)
+        )
+        return held_out_rows(folds), predicted, votes
 
-    def _labels_and_scores(self, X: Data) -> tuple[Labels, Floats]:
-        step, X = unwrap_classifier(self.estimator_, X)
-        walker = Walker(step)
+    def score_batch(self, batch: Batch) -> Floats:
+        """Estimate the probability that each label is wrong.
 
-        def score(X: Data) -> tuple[Labels, Floats]:
-            walk, votes = count_votes(walker, self._leaves, X)
-            features = describe(
-                walk.columns, votes, predict_opinions(self._opinions, X)
-            )
-            error = error_probability(self._error_model, features, walk.columns)
-            blind_guess = 1 - 1 / len(step.classes_)
-            error += walk.ignorance * np.maximum(blind_guess - error, 0)
-            return walk.labels, error[:, None]
+        Parameters
+        ----------
+        batch : Batch
+            The rows, and what the classifier makes of them.
 
-        labels, scores = walker.map_chunks(score, X)
-        return labels, scores
+        Returns
+        -------
+        ndarray of shape (n_rows,)
+            Between 0 and 1.
+        """
+        votes = count_votes(batch, self._leaves)
+        opinions = predict_opinions(self._opinions, batch.X)
+        features = describe(batch.columns, votes, opinions)
+        error = error_probability(self._error_model, features, batch.columns)
+        if isinstance(batch.credal, WidenedCredalSet):
+            blind_guess = 1 - 1 / batch.credal.n_classes
+            error += batch.credal.ignorance * np.maximum(blind_guess - error, 0)
+        return error
 
     def _column_names(self) -> list[str]:
         return ["error_probability"]
 
 
 def _predict_votes(
-    model: Estimator, X_train: Data, X: Data, classes: Labels
+    model: Estimator, leaves: Leaves | None, X: Data, classes: Labels
 ) -> tuple[Ints, Floats]:
     """A model's predictions on X, as columns of ``classes``, and its votes."""
-    step, X = unwrap_classifier(model, X)
-    walker = Walker(step)
-    leaves = read_leaves(walker, unwrap_classifier(model, X_train)[1])
 
-    def vote(X: Data) -> tuple[Labels, Floats]:
-        walk, votes = count_votes(walker, leaves, X)
-        return walk.labels, votes
+    def vote(batch: Batch) -> Arrays:
+        return count_votes(batch, leaves), batch.columns
 
-    labels, votes = walker.map_chunks(vote, X)
-    return encode_labels(labels, classes), votes
+    known, (votes, columns) = map_batches(model, X, vote)
+    return encode_labels(known, classes)[columns], votes

@@ -6,12 +6,12 @@ import numpy as np
 from scipy.optimize import minimize
 from scipy.special import expit
 
-from .._typing import Bools, Floats, Ints
-from ..sets._arrays import dot
+from .._utils.arrays import dot
+from .._utils.typing import Bools, Floats, Ints
 
 # Rows that were predicted without being trained on, their predicted columns, and the
 # features of their votes.
-Sample: TypeAlias = tuple[Ints, Ints, Floats]
+HeldOutVotes: TypeAlias = tuple[Ints, Ints, Floats]
 
 # Prior precisions: of the standardised coefficients, and of the shared intercept.
 _PENALTY = 2.0

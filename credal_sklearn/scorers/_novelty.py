@@ -1,14 +1,13 @@
 """The distance from the training data as a column."""
 
-import numpy as np
-
-from .._metadata import Metadata
-from .._predict import last_classifier, unwrap_classifier
-from .._typing import Data, Estimator, Floats, Labels
-from ..ensemble._members import require_leaves
-from ..ensemble._novelty import box_training_rows, novelty_of
+from .._crossfit import Sample
+from .._trees.members import require_leaves
+from .._trees.novelty import box_training_rows, novelty_of
+from .._utils.typing import Estimator, Floats
+from .._utils.validation import check_weights
+from ..predictions import Batch, last_classifier, unwrap_classifier
 from ._base import BaseScorer
-from ._walk import Walker
+from ._forest import Forest
 
 
 class NoveltyScorer(BaseScorer):
@@ -51,37 +50,40 @@ class NoveltyScorer(BaseScorer):
            [10.]])
     """
 
-    def _learns_beside(self, model: Estimator) -> bool:
-        return Walker(last_classifier(model)).boxes is None
+    def _learns_from_rows(self, model: Estimator) -> bool:
+        has_boxes = Forest(last_classifier(model)).boxes is not None
+        return not has_boxes or super()._learns_from_rows(model)
 
-    def _learn(self, X: Data, y: Labels, metadata: Metadata) -> None:
-        step, X = unwrap_classifier(self.estimator_, X)
-        walker = Walker(step)
-        require_leaves(walker.ensemble, "NoveltyScorer")
-        self._leaf_numbers, self._boxes = walker.number_leaves(), None
-        if walker.boxes is None:
-            used = (
-                np.ones(len(y), bool)
-                if metadata.weights is None
-                else metadata.weights > 0
-            )
+    def _learn(self, sample: Sample) -> None:
+        step, X = unwrap_classifier(self.estimator_, sample.X)
+        forest = Forest(step)
+        require_leaves(forest.ensemble, "NoveltyScorer")
+        self._leaf_numbers, self._boxes = forest.number_leaves(), None
+        if forest.boxes is None:
+            used = check_weights(sample.metadata.weights, len(sample.y)) > 0
             self._boxes, _, _ = box_training_rows(
-                walker.ensemble, self._leaf_numbers, X, used
+                forest.ensemble, self._leaf_numbers, X, used
             )
+        super()._learn(sample)
 
-    def _labels_and_scores(self, X: Data) -> tuple[Labels, Floats]:
-        step, X = unwrap_classifier(self.estimator_, X)
-        walker = Walker(step)
+    def score_batch(self, batch: Batch) -> Floats:
+        """Measure the distance from each row to the boxes of its leaves.
 
-        def score(X: Data) -> tuple[Labels, Floats]:
-            walk = walker.walk(X, self._leaf_numbers)
-            if self._boxes is None:
-                return walk.labels, walk.novelty[:, None]
-            novelty = novelty_of(walker.ensemble, self._boxes, X, walk.leaves)
-            return walk.labels, novelty[:, None]
+        Parameters
+        ----------
+        batch : Batch
+            The rows, and what the classifier makes of them.
 
-        labels, scores = walker.map_chunks(score, X)
-        return labels, scores
+        Returns
+        -------
+        ndarray of shape (n_rows,)
+            In standard deviations.
+        """
+        if self._boxes is None:
+            return batch._summary[1]
+        forest = Forest(batch.classifier)
+        leaves = forest.leaves(batch, self._leaf_numbers)
+        return novelty_of(forest.ensemble, self._boxes, batch.X, leaves)
 
     def _column_names(self) -> list[str]:
         return ["novelty"]

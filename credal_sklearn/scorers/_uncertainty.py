@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from .._metadata import Metadata
-from .._predict import check_measures_apply, predict_measures
-from .._typing import Data, Estimator, Floats, Labels, Seed
-from ..measures._registry import Measure, check_measure, name_measures
+from .._crossfit import Sample
+from .._utils.typing import Estimator, Floats, Labels, Seed
+from ..measures import Measure, check_measure, full_name, get_measure, name_measures
+from ..predictions import Batch, check_measures_apply, measure_batch
 from ._base import BaseScorer
 
 
@@ -47,6 +47,10 @@ class UncertaintyScorer(BaseScorer):
     ((150, 2), ['AP', 'EP'])
     """
 
+    # Scorers that 0.1.0 stored doubt the most probable class, and their thresholds
+    # were set for that.
+    _doubts_given_label = False
+
     def __init__(
         self,
         estimator: Estimator | None = None,
@@ -65,15 +69,32 @@ class UncertaintyScorer(BaseScorer):
         for measure in self._measures():
             check_measure(measure, "measure", len(np.unique(y)))
 
-    def _learns_beside(self, model: Estimator) -> bool:
-        return False
-
-    def _learn(self, X: Data, y: Labels, metadata: Metadata) -> None:
+    def _learn(self, sample: Sample) -> None:
         check_measures_apply(self.estimator_, self._measures())
+        self._doubts_given_label = True
+        super()._learn(sample)
 
-    def _labels_and_scores(self, X: Data) -> tuple[Labels, Floats]:
-        labels, *columns = predict_measures(self.estimator_, X, self._measures())
-        return labels, np.column_stack(columns)
+    def score_batch(self, batch: Batch) -> Floats:
+        """Apply each measure.
+
+        Parameters
+        ----------
+        batch : Batch
+            The rows, and what the classifier makes of them.
+
+        Returns
+        -------
+        ndarray of shape (n_rows, n_measures)
+            Higher means less certain.
+        """
+        if self._doubts_given_label:
+            return np.column_stack([measure_batch(batch, m) for m in self._measures()])
+        return np.column_stack([get_measure(m)(batch.credal) for m in self._measures()])
+
+    @property
+    def score_name(self) -> str:
+        """The name by which a policy recognises this score."""
+        return full_name(self._measures()[0])
 
     def _column_names(self) -> list[str]:
         return list(name_measures(self.measure))

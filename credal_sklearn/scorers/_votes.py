@@ -4,13 +4,14 @@ from typing import TypedDict
 
 import numpy as np
 
-from .._rows import row_chunks
-from .._typing import Data, Floats, Ints
-from ..ensemble import _leaves
-from ..sets._arrays import dot
-from ..sets._ensemble import mix_rows
-from ._error_model import Sample, against_rival
-from ._walk import Walk, Walker
+from .._trees import leaves as _leaves
+from .._utils.arrays import dot, mix_rows
+from .._utils.rows import row_chunks
+from .._utils.typing import Data, Floats, Ints
+from ..predictions import Batch
+from ..sets import WidenedCredalSet
+from ._error_model import HeldOutVotes, against_rival
+from ._forest import Forest
 
 # Keeps the odds of a unanimous vote finite, and alike for few and for many trees.
 _OFFSET = 0.02
@@ -24,42 +25,48 @@ class Leaves(TypedDict):
     evidence: Floats  # (leaves,)
 
 
-def read_leaves(walker: Walker, X: Data) -> Leaves | None:
+def read_leaves(forest: Forest, X: Data) -> Leaves | None:
     """Tabulate the leaves, if there are any; X is what the trees were fitted on."""
-    if not walker.has_leaves:
+    if not forest.has_leaves:
         return None
-    numbers = walker.number_leaves()
+    leaf_rows = forest.number_leaves()
     return Leaves(
-        numbers=numbers,
-        proportions=_leaves.leaf_proportions(walker.ensemble),
-        evidence=_leaves.leaf_evidence(walker.ensemble, numbers, X),
+        numbers=leaf_rows,
+        proportions=_leaves.leaf_proportions(forest.ensemble),
+        evidence=_leaves.leaf_evidence(forest.ensemble, leaf_rows, X),
     )
 
 
-def count_votes(walker: Walker, table: Leaves | None, X: Data) -> tuple[Walk, Floats]:
-    """Predict a chunk of X, and describe the votes; the first column is a margin."""
+def count_votes(batch: Batch, table: Leaves | None) -> Floats:
+    """Describe the votes for each row's label; the first column is a margin."""
     if table is None:
-        walk = walker.walk(X, None)
+        credal = batch.credal
+        center = (
+            credal.inner if isinstance(credal, WidenedCredalSet) else credal
+        ).center
         # Single models tell 0.999 from 0.99999, which votes cannot.
-        odds = [_log_odds(walk.center, walk.columns, gap) for gap in (1e-12, _OFFSET)]
-        return walk, np.hstack(odds)
-    walk = walker.walk(X, table["numbers"])
-    shares = np.full(walk.leaves.shape, 1 / walk.leaves.shape[1])
-    return walk, _tree_features(table, walk.leaves, shares, walk.columns)
+        return np.hstack(
+            [_log_odds(center, batch.columns, g) for g in (1e-12, _OFFSET)]
+        )
+    leaves = Forest(batch.classifier).leaves(batch, table["numbers"])
+    shares = np.full(leaves.shape, 1 / leaves.shape[1])
+    return _tree_features(table, leaves, shares, batch.columns)
 
 
-def out_of_bag_votes(walker: Walker, table: Leaves | None, X: Data) -> Sample | None:
+def out_of_bag_votes(
+    forest: Forest, table: Leaves | None, X: Data
+) -> HeldOutVotes | None:
     """Predict each training row by the trees that did not draw it, if there are any."""
-    if table is None or not walker.ensemble.bootstrap:
+    if table is None or not forest.ensemble.bootstrap:
         return None
-    leaves = _leaves.find_all_leaves(walker.ensemble, table["numbers"], X)
-    draws = _leaves.count_draws(walker.ensemble, leaves)
+    leaves = _leaves.find_all_leaves(forest.ensemble, table["numbers"], X)
+    draws = _leaves.count_draws(forest.ensemble, leaves)
     if draws is None or draws.all():
         return None
     probas, trust = table["proportions"], 1.0
-    if walker.is_credal:
-        probas = walker.step._leaf_probas
-        trust = 1.0 if walker.step.likelihoods_ is None else walker.step.likelihoods_
+    if forest.is_credal:
+        probas = forest.step._leaf_probas
+        trust = 1.0 if forest.step.likelihoods_ is None else forest.step.likelihoods_
     rows = np.flatnonzero(~draws.all(axis=1))
     columns, votes = [], []
     for chunk in row_chunks(len(rows), 2 * _leaves.BYTES_PER_TREE * leaves.shape[1]):

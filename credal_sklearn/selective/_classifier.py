@@ -11,21 +11,27 @@ from sklearn.utils.metadata_routing import MetadataRouter
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
-from .._metadata import make_router, route
-from .._predict import is_credal, unwrap_classifier
-from .._rows import as_indexable, take_rows
-from .._typing import Bools, Data, Estimator, Floats, Labels, Seed
-from .._validation import (
+from .._utils.inputs import copy_input_attributes, copy_input_tags
+from .._utils.metadata import make_router, route
+from .._utils.rows import as_indexable, take_rows
+from .._utils.typing import Bools, Data, Estimator, Floats, Labels, Seed
+from .._utils.validation import (
     atomic_fit,
     check_choice,
     check_number,
     check_target,
     encode_labels,
 )
-from .._wrappers import copy_input_attributes, copy_input_tags
 from ..metrics import accuracy_rejection_auc
-from ..scorers import _any
-from ..scorers._base import or_default
+from ..predictions import (
+    BaseSelective,
+    Decisions,
+    Predictions,
+    is_credal,
+    is_transformer,
+    unwrap_classifier,
+)
+from ..scorers import as_scorer, or_default, predict_with_scorer, shares_model
 from ..sets import CredalSet
 from ._holdout import Task, fit_and_hold_out, fit_pair
 from ._labels import choose_abstain_label, mark_abstentions
@@ -43,7 +49,9 @@ def _wraps_credal_classifier(selective: "SelectiveClassifier") -> bool:
     return is_credal(getattr(selective, "estimator_", or_default(selective.estimator)))
 
 
-class SelectiveClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
+class SelectiveClassifier(
+    ClassifierMixin, MetaEstimatorMixin, BaseEstimator, BaseSelective
+):
     """A classifier that abstains where its uncertainty is above a threshold.
 
     Set at most one of the policies ``threshold``, ``coverage``, ``risk`` and
@@ -186,7 +194,7 @@ class SelectiveClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
         policy = self._check_policy(sample_weight)
         y, X = check_target(self, y), as_indexable(X)
         check_consistent_length(X, y)
-        scorer = _any.as_scorer(self.uncertainty, "uncertainty", y)
+        scorer = as_scorer(self.uncertainty, "uncertainty", y)
         metadata = route(self, len(y), sample_weight, params, self._own_transformer())
         labels = np.unique(y)
         self.classes_ = labels
@@ -216,7 +224,7 @@ class SelectiveClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
             else:
                 self.threshold_ = empirical_thresholds(rows, policy, value, classes)
         self.policy_ = policy
-        copy_input_attributes(self.estimator_, self)
+        copy_input_attributes(self.estimator_, self, X)
         return self
 
     def predict(self, X: Data) -> Labels:
@@ -324,7 +332,7 @@ class SelectiveClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
 
     def get_metadata_routing(self) -> MetadataRouter:
         """Describe how `fit` routes metadata to its parts and to the splitter."""
-        shares = self.cv is None and _any.shares_model(self.uncertainty)
+        shares = self.cv is None and shares_model(self.uncertainty)
         cv = self.uncertainty.cv if shares else self.cv
         return make_router(self, self.estimator, cv, self._own_transformer())
 
@@ -333,8 +341,8 @@ class SelectiveClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
 
     def _own_transformer(self) -> Estimator | None:
         """The uncertainty, if it is fitted apart from the classifier."""
-        shares = _any.shares_model(self.uncertainty)
-        apart = _any.is_transformer(self.uncertainty) and not shares
+        shares = shares_model(self.uncertainty)
+        apart = is_transformer(self.uncertainty) and not shares
         return self.uncertainty if apart else None
 
     def _check_policy(self, sample_weight: ArrayLike | None) -> str | None:
@@ -378,7 +386,21 @@ class SelectiveClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
 
     def _labels_and_uncertainty(self, X: Data) -> tuple[Labels, Floats]:
         check_is_fitted(self)
-        return _any.labels_and_uncertainty(self.estimator_, self.uncertainty_, X)
+        found = self._predict_details(X)
+        return found.labels.copy(), found.uncertainty.copy()
+
+    def _predict_details(self, X: Data, *, proba: bool = True) -> Predictions:
+        found = predict_with_scorer(self.estimator_, self.uncertainty_, X, proba=proba)
+        return found._with_classes(self.classes_)
+
+    def _segments(self, X: Data) -> Labels | None:
+        return None
+
+    def decide(self, X: Data) -> Decisions:
+        """Decide."""
+        labels, abstained = self._decide(X)
+        sets = (labels[:, None] == self.classes_) | abstained[:, None]
+        return Decisions(labels, abstained, sets)
 
     def _decide(self, X: Data) -> tuple[Labels, Bools]:
         labels, scores = self._labels_and_uncertainty(X)

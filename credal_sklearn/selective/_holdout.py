@@ -9,14 +9,19 @@ from sklearn.frozen import FrozenEstimator
 from sklearn.utils import check_random_state
 from sklearn.utils.parallel import Parallel, delayed
 
-from .._metadata import Metadata
-from .._rows import take_rows
-from .._splits import Splits, make_splits
-from .._typing import Data, Estimator, Floats, Ints, Labels, Seed
-from .._validation import check_weights, encode_labels
-from ..scorers import _any
-from ..scorers._base import fit_classifier
-from ..scorers._walk import count_rows_seen
+from .._crossfit import Sample, fit_classifier
+from .._utils.metadata import Metadata
+from .._utils.rows import take_rows
+from .._utils.splits import Splits, make_splits
+from .._utils.typing import Data, Estimator, Floats, Ints, Labels, Seed
+from .._utils.validation import check_weights, encode_labels
+from ..scorers import (
+    count_rows_seen,
+    fit_scorer,
+    learns_from_rows,
+    or_default,
+    predict_with_scorer,
+)
 from ._policies import Calibration
 
 Pair: TypeAlias = tuple[Estimator, Estimator]
@@ -39,9 +44,9 @@ class Task(NamedTuple):
 
 def fit_pair(task: Task) -> Pair:
     """Fit the classifier, and then the scorer for it."""
-    training = task.X, task.y, task.metadata, task.seed
-    model = fit_classifier(task.estimator, *training)
-    return model, _any.fit_scorer(task.scorer, model, *training)
+    sample = Sample(task.X, task.y, task.metadata, task.seed)
+    model = fit_classifier(or_default(task.estimator), sample)
+    return model, fit_scorer(task.scorer, model, sample)
 
 
 def fit_and_hold_out(
@@ -80,7 +85,7 @@ def fit_and_hold_out(
 def _choose_splits(task: Task, cv: Any, promised: bool) -> Splits:
     estimator, scorer, X, y, metadata, seed = task
     is_frozen = isinstance(estimator, FrozenEstimator)
-    if cv is None and is_frozen and not _any.learns_beside(scorer, estimator):
+    if cv is None and is_frozen and not learns_from_rows(scorer, estimator):
         splits: Splits = [(np.arange(len(y)), np.arange(len(y)))]
     else:
         default = _RISK_HOLDOUT if promised else _N_FOLDS
@@ -109,5 +114,5 @@ def _run_fold(
     """Fit on some rows and score others; return the fitted pair only if ``keep``."""
     X, metadata = take_rows(task.X, train), task.metadata.take(train)
     pair = fit_pair(task._replace(X=X, y=task.y[train], metadata=metadata))
-    labels, scores = _any.labels_and_uncertainty(*pair, take_rows(task.X, test))
-    return pair if keep else None, labels, scores
+    found = predict_with_scorer(*pair, take_rows(task.X, test))
+    return pair if keep else None, found.labels, found.uncertainty

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from .._typing import Bools, Labels
+from .._utils.typing import Bools, Labels
 
 
 def choose_abstain_label(abstain_label: Any, labels: Labels) -> Any:

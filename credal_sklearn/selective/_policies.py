@@ -5,8 +5,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._typing import Bools, Floats, Ints, Labels
-from ..metrics._ranking import Ranking, rank
+from .._utils.typing import Bools, Floats, Ints, Labels
+from ..metrics import Ranking, rank
 from ._risk import certified_threshold, explain_failure, least_rows
 
 

@@ -15,7 +15,7 @@ import numpy as np
 from scipy.special import rel_entr
 from scipy.stats import binom, nbinom
 
-from .._typing import Bools, Floats, Ints
+from .._utils.typing import Bools, Floats, Ints
 
 # The levels that the single tests may have, as shares of the level of all together.
 _LEVELS = np.geomspace(0.01, 1, 64)

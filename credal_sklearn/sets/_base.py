@@ -8,8 +8,8 @@ from typing import Any, TypeAlias, TypeVar
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from .._typing import Floats, Ints
-from ._arrays import as_finite, blocks, dot, ratio
+from .._utils.arrays import as_finite, blocks, dot, ratio
+from .._utils.typing import Floats, Ints
 
 Rows: TypeAlias = slice | Ints
 SetT = TypeVar("SetT", bound="CredalSet")

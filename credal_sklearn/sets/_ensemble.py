@@ -6,25 +6,11 @@ from typing import Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.sparse import csr_array
 
-from .._typing import Floats, Ints
-from ._arrays import as_distributions, as_finite, blocks, ratio
+from .._utils.arrays import as_distributions, as_finite, blocks, mix_rows, ratio
+from .._utils.typing import Floats, Ints
 from ._base import CredalSet, Rows, memoized
 from ._prior import ImprecisePrior
-
-
-def mix_rows(table: Floats, index: Ints, weights: Floats) -> Floats:
-    """Σ_m weights[..., m] × table[index[:, m]], with no (n, M, K) tensor."""
-    n_rows, n_members = index.shape
-    weights = np.broadcast_to(weights, index.shape)
-    mixed = np.empty((n_rows, table.shape[1]))
-    for rows in blocks(n_rows, n_members):
-        block = index[rows]
-        starts = np.arange(0, block.size + 1, n_members, dtype=block.dtype)
-        parts = (weights[rows].ravel(), block.ravel(), starts)
-        mixed[rows] = csr_array(parts, shape=(len(block), len(table))) @ table
-    return mixed
 
 
 class EnsembleCredalSet(CredalSet):

@@ -6,8 +6,8 @@ from typing import Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .._typing import Floats
-from ._arrays import TOLERANCE, as_distributions, as_probabilities, ratio
+from .._utils.arrays import TOLERANCE, as_distributions, as_probabilities, ratio
+from .._utils.typing import Floats
 from ._base import CredalSet, Rows
 
 _AXES = ("n_rows", "n_classes")
@@ -105,6 +105,13 @@ class ProbabilityIntervals(CredalSet):
                 f"a and b must have the same length; got {len(a)} and {len(b)}."
             )
         return cls(np.column_stack([1 - b, a]), np.column_stack([1 - a, b]))
+
+    @classmethod
+    def _from_points(cls, proba: Floats) -> Self:
+        """Sets of one distribution each, from an array that is checked and ours."""
+        credal = cls.__new__(cls)
+        credal._hold(proba, proba, proba)
+        return credal
 
     @property
     def lower(self) -> Floats:

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from .._typing import Floats, Ints
-from ._arrays import dot, ratio
+from .._utils.arrays import dot, ratio
+from .._utils.typing import Floats, Ints
 
 # Each level is set this much below the best value so far. At that value itself, the
 # rounding error of a likely member could outweigh all that unlikely ones have to gain.

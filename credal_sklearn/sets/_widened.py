@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from .._typing import Floats
+from .._utils.typing import Floats
 from ._base import CredalSet, Rows, memoized
 
 
@@ -15,6 +15,16 @@ class WidenedCredalSet(CredalSet):
         super().__init__(len(credal), credal.n_classes)
         self._credal = credal
         self._ignorance = ignorance
+
+    @property
+    def inner(self) -> CredalSet:
+        """The sets before they were widened."""
+        return self._credal
+
+    @property
+    def ignorance(self) -> Floats:
+        """The share ε of each row."""
+        return self._ignorance
 
     @property
     @memoized

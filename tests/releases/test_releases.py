@@ -17,7 +17,7 @@ from tests.models import outputs
 from tests.releases.store import FOLDER, behaviour, fit, public_signatures
 
 # Stored models keep these results, but they were wrong, and a new fit corrects them.
-CORRECTED = {"0.1.0": []}
+CORRECTED = {"0.1.0": ["binary moved threshold"]}
 
 
 def files(pattern):

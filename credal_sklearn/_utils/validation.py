@@ -2,15 +2,17 @@
 
 from collections.abc import Callable, Iterable
 from functools import wraps
+from itertools import repeat
 from numbers import Number, Real
 from typing import Any, TypeVar, cast
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.utils import check_array, column_or_1d
+from sklearn.utils import check_array, check_consistent_length, column_or_1d
 from sklearn.utils.multiclass import check_classification_targets
 
-from ._typing import Estimator, Floats, Ints, Labels
+from .rows import as_indexable
+from .typing import Data, Estimator, Floats, Ints, Labels
 
 FitT = TypeVar("FitT", bound=Callable[..., Any])
 
@@ -67,6 +69,8 @@ def as_labels(y: ArrayLike, name: str = "y") -> Labels:
     # Going through NumPy first keeps pandas' nullable integers and booleans what
     # they are; column_or_1d alone would turn them into floats.
     labels = np.asarray(y)
+    if labels.dtype.kind == "T":  # StringDType, which scikit-learn does not know
+        labels = labels.astype(object)
     if labels.dtype.kind == "U" and isinstance(y, list | tuple):
         _refuse_mixed(np.asarray(y, dtype=object), name)  # NaN has become "nan".
     as_column(labels, name)  # column_or_1d would call it y, whatever its name.
@@ -102,21 +106,38 @@ def check_target(estimator: Estimator, y: ArrayLike | None) -> Labels:
     return labels
 
 
+def check_training_data(
+    estimator: Estimator, X: Data, y: ArrayLike | None
+) -> tuple[Data, Labels]:
+    """Convert the ``y`` given to ``fit``, beside an X that is passed on untouched."""
+    y, X = check_target(estimator, y), as_indexable(X)
+    check_consistent_length(X, y)
+    return X, y
+
+
+def is_text(labels: Labels) -> bool:
+    """Whether the labels are text, and not numbers or dates."""
+    return labels.dtype.kind in "OUST"
+
+
 def check_same_kind(labels: Labels, name: str, known: Labels, known_name: str) -> None:
     """Refuse to compare text with numbers: every row would count as an error."""
-    if (labels.dtype.kind in "OUS") != (known.dtype.kind in "OUS"):
+    if is_text(labels) != is_text(known):
         raise ValueError(
             f"{name} and {known_name} must both hold text or both hold numbers; got "
             f"{labels[:1].tolist()} and {known[:1].tolist()} as their first labels."
         )
 
 
-def encode_labels(y: Labels, classes: Labels) -> Ints:
+def encode_labels(y: Labels, classes: Labels, name: str = "y") -> Ints:
     """The column of each label in ``classes``, or -1 if it has none."""
-    check_same_kind(y, "y", classes, "the classes")
-    columns = {label: column for column, label in enumerate(classes.tolist())}
-    distinct, inverse = np.unique(y, return_inverse=True)
-    return np.array([columns.get(label, -1) for label in distinct.tolist()])[inverse]
+    check_same_kind(y, name, classes, "the classes")
+    if is_text(y):  # Hashing is many times faster than sorting text.
+        columns = {label: column for column, label in enumerate(classes.tolist())}
+        return np.fromiter(map(columns.get, y.tolist(), repeat(-1)), np.intp, len(y))
+    order = np.argsort(classes)
+    places = order[np.searchsorted(classes[order], y).clip(max=len(classes) - 1)]
+    return np.where(classes[places] == y, places, -1)
 
 
 def check_weights(sample_weight: ArrayLike | None, n_rows: int) -> Floats:

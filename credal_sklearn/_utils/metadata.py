@@ -1,6 +1,6 @@
 """Where a meta-estimator sends weights, groups and other fit parameters."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from numpy.typing import ArrayLike
@@ -14,9 +14,9 @@ from sklearn.utils.metadata_routing import (
 )
 from sklearn.utils.validation import has_fit_parameter
 
-from ._rows import count_rows, take_rows
-from ._typing import Estimator, Floats, Ints
-from ._validation import check_weights
+from .rows import count_rows, take_rows
+from .typing import Estimator, Floats, Ints
+from .validation import check_weights
 
 
 @dataclass(frozen=True)
@@ -24,10 +24,10 @@ class Metadata:
     """The parameters of one call of ``fit``, sorted by who receives them."""
 
     n_rows: int
-    weights: Floats | None
-    estimator: dict[str, Any]
-    transformer: dict[str, Any]
-    splitter: dict[str, Any]
+    weights: Floats | None = None
+    estimator: dict[str, Any] = field(default_factory=dict)
+    transformer: dict[str, Any] = field(default_factory=dict)
+    splitter: dict[str, Any] = field(default_factory=dict)
 
     def take(self, rows: Ints) -> "Metadata":
         """The same for some of the rows; parameters that are not per row stay whole."""

@@ -5,12 +5,13 @@ from functools import wraps
 
 import numpy as np
 
-from .._typing import Floats
-from ..sets import CredalSet
-from ..sets._base import check_credal, memoized
+from .._utils.typing import Floats
+from ..sets import CredalSet, check_credal, memoized
 
 
-def shared(compute: Callable[[CredalSet], Floats]) -> Callable[[CredalSet], Floats]:
+def memoized_by_parts(
+    compute: Callable[[CredalSet], Floats],
+) -> Callable[[CredalSet], Floats]:
     """Run ``compute`` on small pieces of a batch, and remember the result."""
 
     @memoized

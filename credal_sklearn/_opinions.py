@@ -11,9 +11,9 @@ import numpy as np
 from scipy import sparse
 from sklearn.utils import check_array, check_random_state
 
-from .._rows import count_rows
-from .._typing import Data, Floats, Ints, Seed
-from ..sets._arrays import blocks, dot
+from ._utils.arrays import blocks, dot
+from ._utils.rows import count_rows
+from ._utils.typing import Data, Floats, Ints, Seed
 
 _MAX_COLUMNS = 256
 _N_LANDMARKS = 200

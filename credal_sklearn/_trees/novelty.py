@@ -1,20 +1,21 @@
 """From the distance to the leaves' boxes to a share of ignorance."""
 
 import numpy as np
-from sklearn.base import clone
 
-from .._rows import take_rows
-from .._splits import stratified_folds
-from .._typing import Bools, Data, Estimator, Floats, Ints, Labels
-from ._boxes import Boxes, box_distances, fit_boxes, numeric_values
-from ._leaves import count_draws, find_all_leaves, number_leaves
+from .._crossfit import Sample, cross_fit, fit_classifier
+from .._utils.metadata import Metadata
+from .._utils.rows import take_rows
+from .._utils.splits import stratified_folds
+from .._utils.typing import Bools, Data, Estimator, Floats, Ints, Labels
+from .boxes import Boxes, box_distances, fit_boxes, numeric_values
+from .leaves import count_draws, find_all_leaves, number_leaves
 
 
 def box_training_rows(
-    ensemble: Estimator, numbers: Ints, X: Data, used: Bools
+    ensemble: Estimator, leaf_rows: Ints, X: Data, used: Bools
 ) -> tuple[Boxes, Ints, Bools]:
     """Box the leaves; also return the rows' leaves, and which trees drew them."""
-    leaves = find_all_leaves(ensemble, numbers, X)
+    leaves = find_all_leaves(ensemble, leaf_rows, X)
     draws = count_draws(ensemble, leaves)
     if draws is None:
         raise ValueError(
@@ -25,7 +26,7 @@ def box_training_rows(
         )
     in_bag = (draws > 0) & used[:, None]
     values = numeric_values(ensemble, X)
-    return fit_boxes(values, leaves, in_bag, int(numbers.max()) + 1), leaves, in_bag
+    return fit_boxes(values, leaves, in_bag, int(leaf_rows.max()) + 1), leaves, in_bag
 
 
 def novelty_of(ensemble: Estimator, boxes: Boxes, X: Data, leaves: Ints) -> Floats:
@@ -35,10 +36,10 @@ def novelty_of(ensemble: Estimator, boxes: Boxes, X: Data, leaves: Ints) -> Floa
 
 
 def fit_novelty(
-    ensemble: Estimator, numbers: Ints, X: Data, y: Labels, used: Bools, share: float
+    ensemble: Estimator, leaf_rows: Ints, X: Data, y: Labels, used: Bools, share: float
 ) -> tuple[Boxes, float, float]:
     """The boxes, the novelty that ``share`` of new rows exceed, and a scale past it."""
-    boxes, leaves, in_bag = box_training_rows(ensemble, numbers, X, used)
+    boxes, leaves, in_bag = box_training_rows(ensemble, leaf_rows, X, used)
     n_trees = (~in_bag).sum(axis=1)
     rows = used & (n_trees > 0)
     if ensemble.bootstrap and rows.any():
@@ -53,17 +54,19 @@ def fit_novelty(
 
 
 def _out_of_fold_novelty(ensemble: Estimator, X: Data, y: Labels) -> Floats:
-    distances = []
-    for train, test in stratified_folds(y, 5, random_state=0):
-        X_train, X_test = take_rows(X, train), take_rows(X, test)
-        model = clone(ensemble).fit(X_train, y[train])
-        numbers = number_leaves(model)
-        boxes, _, _ = box_training_rows(
-            model, numbers, X_train, np.ones(len(train), bool)
-        )
-        leaves = find_all_leaves(model, numbers, X_test)
-        distances.append(novelty_of(model, boxes, X_test, leaves))
-    return np.concatenate(distances)
+    def fit(train: Sample) -> tuple[Estimator, Ints, Boxes]:
+        model = fit_classifier(ensemble, train)
+        leaf_rows, used = number_leaves(model), np.ones(len(train.y), bool)
+        return model, leaf_rows, box_training_rows(model, leaf_rows, train.X, used)[0]
+
+    def predict(fitted: tuple[Estimator, Ints, Boxes], test: Sample) -> Floats:
+        model, leaf_rows, boxes = fitted
+        leaves = find_all_leaves(model, leaf_rows, test.X)
+        return novelty_of(model, boxes, test.X, leaves)
+
+    sample = Sample(X, y, Metadata(len(y)), seed=None)
+    folds = cross_fit(fit, predict, sample, stratified_folds(y, 5, random_state=0))
+    return np.concatenate([fold.output for fold in folds])
 
 
 def ignorance(novelty: Floats, threshold: float, scale: float) -> Floats:

@@ -15,8 +15,8 @@ from sklearn import get_config
 from sklearn.utils import _safe_indexing, indexable
 from sklearn.utils.parallel import Parallel, delayed
 
-from ._optional import import_optional
-from ._typing import Data
+from .optional import import_optional
+from .typing import Data
 
 T = TypeVar("T")
 Arrays = tuple[NDArray[Any], ...]
@@ -98,12 +98,14 @@ def iter_chunks(
     yield from progress(results, len(chunks), verbose, "Chunks of rows")
 
 
-def map_chunks(function: Callable[[Data], Arrays], X: Data, **options: Any) -> Arrays:
+def map_chunks(
+    function: Callable[..., Arrays], X: Data, *aligned: NDArray[Any], **options: Any
+) -> Arrays:
     """Join the arrays that ``function`` returns for each chunk; see `iter_chunks`."""
     X = as_indexable(X)
     n_rows, start = count_rows(X), 0
     joined: Arrays = ()
-    for arrays in iter_chunks(function, X, **options):
+    for arrays in iter_chunks(function, X, *aligned, **options):
         if not joined:
             joined = tuple(np.empty((n_rows, *a.shape[1:]), a.dtype) for a in arrays)
         stop = start + len(arrays[0])

@@ -11,9 +11,9 @@ from scipy import sparse
 from sklearn.utils import check_array
 from sklearn.utils.sparsefuncs import mean_variance_axis, min_max_axis
 
-from .._rows import take_columns
-from .._typing import Bools, Data, Estimator, Floats, Ints
-from ..sets._arrays import blocks, dot
+from .._utils.arrays import blocks, dot
+from .._utils.rows import take_columns
+from .._utils.typing import Bools, Data, Estimator, Floats, Ints
 
 # In standard deviations: the most that one feature counts, and what a missing value
 # counts in a column that had none.

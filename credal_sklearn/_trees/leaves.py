@@ -4,11 +4,11 @@ from numbers import Integral
 
 import numpy as np
 
-from .._rows import count_rows, map_chunks, take_rows
-from .._typing import Data, Estimator, Floats, Ints
-from ..possibility._bernoulli import bernoulli_cut
-from ..sets._arrays import blocks
-from ._members import apply_trees
+from .._utils.arrays import blocks
+from .._utils.rows import count_rows, map_chunks, take_rows
+from .._utils.typing import Data, Estimator, Floats, Ints
+from ..possibility import bernoulli_cut
+from .members import apply_trees
 
 # Two copies in the forest's apply, and the leaves' numbers.
 BYTES_PER_TREE = 24
@@ -20,34 +20,42 @@ def number_leaves(ensemble: Estimator) -> Ints:
     is_leaf = np.zeros((len(trees), max(tree.node_count for tree in trees)), bool)
     for row, tree in zip(is_leaf, trees, strict=True):
         row[: tree.node_count] = tree.children_left < 0
-    numbers = np.full(is_leaf.shape, -1, dtype=np.int32)
-    numbers[is_leaf] = np.arange(is_leaf.sum())
-    return numbers
+    leaf_rows = np.full(is_leaf.shape, -1, dtype=np.int32)
+    leaf_rows[is_leaf] = np.arange(is_leaf.sum())
+    return leaf_rows
 
 
-def find_leaves(ensemble: Estimator, numbers: Ints, X: Data) -> Ints:
+def find_leaves(ensemble: Estimator, leaf_rows: Ints, X: Data) -> Ints:
     """The table row that each row of X reaches in each tree, of shape (n, M)."""
-    return number_nodes(apply_trees(ensemble, X), numbers)
+    return number_nodes(apply_trees(ensemble, X), leaf_rows)
 
 
-def number_nodes(nodes: Ints, numbers: Ints) -> Ints:
+def number_nodes(nodes: Ints, leaf_rows: Ints) -> Ints:
     """Translate what `apply_trees` returns into table rows; overwrites ``nodes``."""
     # Looking up tree by tree, and transposing afterwards, both stay in the cache.
     leaves = np.empty(nodes.shape, dtype=np.int32)
-    for trees in blocks(len(numbers), len(nodes)):
-        starts = np.arange(len(numbers))[trees, None] * numbers.shape[1]
-        nodes.T[trees] = numbers.take(nodes.T[trees] + starts)
+    for trees in blocks(len(leaf_rows), len(nodes)):
+        starts = np.arange(len(leaf_rows))[trees, None] * leaf_rows.shape[1]
+        nodes.T[trees] = leaf_rows.take(nodes.T[trees] + starts)
     for rows in blocks(*nodes.shape):
         leaves[rows] = nodes[rows]
     return leaves
 
 
-def find_all_leaves(ensemble: Estimator, numbers: Ints, X: Data) -> Ints:
+def plain_proba(ensemble: Estimator, nodes: Ints) -> Floats:
+    """A plain ensemble's probabilities, added up in the order that it uses."""
+    proba = np.zeros((len(nodes), len(ensemble.classes_)))
+    for tree, reached in zip(ensemble.estimators_, nodes.T, strict=True):
+        proba[:, tree.classes_.astype(int)] += tree.tree_.value[reached, 0]
+    return proba / nodes.shape[1]
+
+
+def find_all_leaves(ensemble: Estimator, leaf_rows: Ints, X: Data) -> Ints:
     """`find_leaves`, for an X of any length."""
     return map_chunks(
-        lambda X: (find_leaves(ensemble, numbers, X),),
+        lambda X: (find_leaves(ensemble, leaf_rows, X),),
         X,
-        row_bytes=BYTES_PER_TREE * len(numbers),
+        row_bytes=BYTES_PER_TREE * len(leaf_rows),
         n_jobs=ensemble.n_jobs,
     )[0]
 
@@ -96,7 +104,7 @@ def leaf_proportions(ensemble: Estimator) -> Floats:
     return np.vstack(tables)
 
 
-def leaf_evidence(ensemble: Estimator, numbers: Ints, X: Data) -> Floats:
+def leaf_evidence(ensemble: Estimator, leaf_rows: Ints, X: Data) -> Floats:
     """The number of drawn rows in each leaf, whatever their weights."""
     if not ensemble.bootstrap:
         return _at_leaves(ensemble, "n_node_samples")
@@ -106,7 +114,7 @@ def leaf_evidence(ensemble: Estimator, numbers: Ints, X: Data) -> Floats:
     ):
         return _at_leaves(ensemble, "weighted_n_node_samples")
     # Class weights are mixed into the trees' counts, so the draws are counted again.
-    leaves = find_all_leaves(ensemble, numbers, X)
+    leaves = find_all_leaves(ensemble, leaf_rows, X)
     draws = count_draws(ensemble, leaves)
     if draws is None:
         return _at_leaves(ensemble, "n_node_samples")

@@ -1,11 +1,12 @@
-"""Checks and block sizes for the arrays that describe credal sets."""
+"""Checks, blocks and products for arrays of probabilities; NumPy and SciPy only."""
 
 from collections.abc import Iterator
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy.sparse import csr_array
 
-from .._typing import Floats
+from .typing import Floats, Ints
 
 # Wide enough for probabilities that were once held as float32.
 TOLERANCE = 1e-6
@@ -71,3 +72,16 @@ def ratio(numerator: Floats, denominator: Floats) -> Floats:
     out = np.full(np.shape(numerator), np.inf)
     with np.errstate(over="ignore"):
         return np.divide(numerator, denominator, out=out, where=denominator > 0)
+
+
+def mix_rows(table: Floats, index: Ints, weights: Floats) -> Floats:
+    """Σ_m weights[..., m] × table[index[:, m]], with no (n, M, K) tensor."""
+    n_rows, n_members = index.shape
+    weights = np.broadcast_to(weights, index.shape)
+    mixed = np.empty((n_rows, table.shape[1]))
+    for rows in blocks(n_rows, n_members):
+        block = index[rows]
+        starts = np.arange(0, block.size + 1, n_members, dtype=block.dtype)
+        parts = (weights[rows].ravel(), block.ravel(), starts)
+        mixed[rows] = csr_array(parts, shape=(len(block), len(table))) @ table
+    return mixed

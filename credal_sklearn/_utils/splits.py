@@ -8,8 +8,8 @@ import numpy as np
 from sklearn.model_selection import check_cv
 from sklearn.utils import check_random_state
 
-from ._typing import Data, Ints, Labels, Seed
-from ._validation import check_number
+from .typing import Data, Ints, Labels, Seed
+from .validation import check_number
 
 Splits: TypeAlias = list[tuple[Ints, Ints]]
 

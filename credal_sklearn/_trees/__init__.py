@@ -1,0 +1,1 @@
+"""All that reads a fitted tree: leaves, evidence, boxes and the walks."""

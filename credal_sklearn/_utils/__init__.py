@@ -1,0 +1,1 @@
+"""Plumbing that all layers share. Nothing here knows about credal sets."""

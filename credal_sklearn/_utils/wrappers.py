@@ -1,0 +1,101 @@
+"""Seeing through the estimators that wrap others."""
+
+from collections.abc import Iterator
+
+from sklearn.frozen import FrozenEstimator
+from sklearn.pipeline import Pipeline
+from sklearn.utils.validation import check_is_fitted
+
+from .typing import Data, Estimator
+
+
+def unwrap(model: Estimator, X: Data) -> tuple[Estimator, Data]:
+    """Find the last step of a fitted model, and X as that step sees it.
+
+    Pipelines and searches pass on scikit-learn's own methods only. This reaches the
+    others, such as ``predict_interval`` and ``predict_abstention``.
+
+    Parameters
+    ----------
+    model : fitted estimator
+        Pipelines, searches and ``FrozenEstimator`` may be nested in any order.
+    X : array-like
+        Input for ``model``.
+
+    Returns
+    -------
+    estimator : estimator
+        The last step itself, not a copy.
+    X : array-like
+        X after the transformers that come before that step.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_iris
+    >>> from sklearn.pipeline import make_pipeline
+    >>> from sklearn.preprocessing import StandardScaler
+    >>> from credal_sklearn import CredalRandomForestClassifier, unwrap
+    >>> X, y = load_iris(return_X_y=True)
+    >>> model = make_pipeline(StandardScaler(), CredalRandomForestClassifier(10))
+    >>> forest, scaled = unwrap(model.fit(X, y), X)
+    >>> forest.predict_interval(scaled).shape
+    (150, 3, 2)
+    """
+    *_, innermost = layers(model, X)
+    return innermost
+
+
+def layers(model: Estimator, X: Data) -> Iterator[tuple[Estimator, Data]]:
+    """The model and all that it wraps, outermost first, each with its own input."""
+    yield model, X
+    if (inner := _inner(model)) is not None:
+        if isinstance(model, Pipeline):
+            *_, (_, X) = pipeline_steps(model, X)
+        yield from layers(inner, X)
+
+
+def pipeline_steps(pipeline: Pipeline, X: Data) -> Iterator[tuple[Estimator, Data]]:
+    """Each step that acts on new rows, with its input."""
+    # A slice of the Pipeline would not do: it must end in a transformer with a state.
+    for _, step in pipeline.steps[:-1]:
+        # imbalanced-learn's samplers act in fit alone.
+        if not (step is None or isinstance(step, str) or hasattr(step, "fit_resample")):
+            yield step, X
+            X = step.transform(X)
+    yield pipeline.steps[-1][1], X
+
+
+def nesting(model: Estimator) -> list[Estimator]:
+    """The estimators of `layers`."""
+    inner = _inner(model)
+    return [model] if inner is None else [model, *nesting(inner)]
+
+
+def last_step(model: Estimator) -> Estimator:
+    """The estimator that `unwrap` finds."""
+    return nesting(model)[-1]
+
+
+def _inner(model: Estimator) -> Estimator | None:
+    if isinstance(model, FrozenEstimator):
+        return model.estimator
+    if isinstance(model, Pipeline):
+        return model.steps[-1][1]
+    if is_search(model):
+        check_is_fitted(
+            model,
+            "best_estimator_",
+            msg="This %(name)s has no best_estimator_. Fit it, with refit=True.",
+        )
+        return model.best_estimator_
+    return None
+
+
+def is_search(model: Estimator) -> bool:
+    """Whether this is a parameter search; their base class is not public."""
+    return hasattr(model, "estimator") and hasattr(model, "return_train_score")
+
+
+def thaw(model: Estimator) -> Estimator:
+    """What a ``FrozenEstimator`` holds; any other estimator as it is."""
+    return thaw(model.estimator) if isinstance(model, FrozenEstimator) else model

@@ -1,0 +1,40 @@
+"""What a policy makes of predictions."""
+
+from dataclasses import dataclass
+
+from .._utils.typing import Bools, Labels
+
+
+@dataclass(frozen=True, eq=False)
+class Decisions:
+    """For each row, a label, whether to hand it to a person, and the labels in play.
+
+    Parameters
+    ----------
+    labels : ndarray of shape (n_rows,)
+        A class for every row, also where the policy abstains.
+    abstained : ndarray of bool, of shape (n_rows,)
+        The rows that go to a person.
+    label_sets : ndarray of bool, of shape (n_rows, n_classes)
+        The label alone where a row is answered. Elsewhere, the classes that the policy
+        has not ruled out: all of them, unless it makes lists.
+
+    See Also
+    --------
+    Predictions : What a policy decides on.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from credal_sklearn.predictions import Decisions
+    >>> sets = np.array([[True, False], [True, True]])
+    >>> len(Decisions(np.array(["no", "yes"]), np.array([False, True]), sets))
+    2
+    """
+
+    labels: Labels
+    abstained: Bools
+    label_sets: Bools
+
+    def __len__(self) -> int:
+        return len(self.labels)

@@ -1,0 +1,295 @@
+"""Labels, uncertainties and probabilities of some rows."""
+
+from typing import Any, NoReturn, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from .._utils.arrays import as_finite
+from .._utils.segments import as_segments
+from .._utils.typing import Floats, Ints, Labels
+from .._utils.validation import as_column, as_labels, encode_labels
+from ..measures import Measure, full_name, get_measure, is_epistemic
+from ..sets import ProbabilityIntervals
+
+_PER_ROW = ("columns", "uncertainty", "proba", "segments")
+
+
+class Predictions:
+    """What a classifier says about some rows, for policies, monitors and curves.
+
+    It cannot be changed. ``len(predictions)`` is the number of rows, and
+    ``predictions[rows]`` selects some by a slice, positions or a mask.
+
+    Parameters
+    ----------
+    classes : array-like of shape (n_classes,)
+        The possible labels, in the order of the columns of ``proba``.
+    labels : array-like of shape (n_rows,)
+        The predicted class of each row, with no abstentions.
+    uncertainty : array-like of shape (n_rows,)
+        Higher means less certain.
+    proba : array-like of shape (n_rows, n_classes), default=None
+        The probability of each class. Policies about true classes need it.
+    segments : array-like of shape (n_rows,), default=None
+        A region, product line or the like; a policy is fitted for each. Rows whose
+        segment is missing form one of their own, None.
+    score_name : str, default=None
+        What ``uncertainty`` measures. A policy refuses another name than it was fitted
+        on.
+
+    Attributes
+    ----------
+    columns : ndarray of shape (n_rows,)
+        The place of each label in ``classes``.
+
+    See Also
+    --------
+    predict_details : The predictions of any fitted classifier.
+
+    Examples
+    --------
+    >>> from credal_sklearn import Predictions
+    >>> logged = [[0.75, 0.25], [0.5, 0.5], [0, 1]]
+    >>> predictions = Predictions.from_proba(logged, classes=["no", "yes"])
+    >>> predictions.labels.tolist(), predictions.uncertainty.tolist()
+    (['no', 'no', 'yes'], [0.25, 0.5, 0.0])
+    >>> predictions[:2]
+    Predictions(n_rows=2, classes=['no', 'yes'], score_name='least_confidence')
+    """
+
+    classes: Labels
+    columns: Ints
+    uncertainty: Floats
+    proba: Floats | None
+    segments: Labels | None
+    score_name: str | None
+
+    def __init__(
+        self,
+        classes: ArrayLike,
+        labels: ArrayLike,
+        uncertainty: ArrayLike,
+        proba: ArrayLike | None = None,
+        segments: ArrayLike | None = None,
+        *,
+        score_name: str | None = None,
+    ) -> None:
+        classes, labels = _as_classes(classes), as_labels(labels, "labels")
+        columns: Any = encode_labels(labels, classes, "labels") if len(labels) else []
+        if np.any(unknown := np.less(columns, 0)):
+            raise ValueError(
+                f"labels holds {labels[unknown][:1].tolist()[0]!r}, which is not among "
+                "the classes. Give a class for every row, with no abstentions."
+            )
+        if not (score_name is None or isinstance(score_name, str)):
+            raise ValueError(f"score_name must be text or None; got {score_name!r}.")
+        self._hold(
+            classes=classes,
+            columns=np.asarray(columns, dtype=np.intp),
+            uncertainty=_as_scores(uncertainty),
+            proba=None if proba is None else _as_proba(proba, classes),
+            segments=None if segments is None else as_segments(segments),
+            score_name=score_name,
+        )
+
+    @classmethod
+    def from_proba(
+        cls,
+        proba: ArrayLike,
+        classes: ArrayLike | None = None,
+        *,
+        uncertainty: Measure | ArrayLike = "least_confidence",
+        segments: ArrayLike | None = None,
+    ) -> Self:
+        """Take the most probable class of logged probabilities as the label.
+
+        Parameters
+        ----------
+        proba : array-like of shape (n_rows, n_classes)
+            Probabilities, which may have been rounded; not logits or logarithms.
+        classes : array-like of shape (n_classes,), default=None
+            The label of each column; by default 0, 1, 2 and so on.
+        uncertainty : str, callable or array-like, default="least_confidence"
+            A measure that is not epistemic, or a score for each row.
+        segments : array-like of shape (n_rows,), default=None
+            The segment of each row.
+
+        Returns
+        -------
+        Predictions
+            With a copy of the probabilities.
+        """
+        classes = None if classes is None else _as_classes(classes)
+        proba = _as_proba(proba, classes)
+        name = None
+        if isinstance(uncertainty, str) or callable(uncertainty):
+            name = full_name(uncertainty)
+            if is_epistemic(uncertainty):
+                raise ValueError(
+                    f"{name} is epistemic, and so is 0 for single distributions. Use "
+                    "'least_confidence', 'margin' or 'entropy'."
+                )
+            points = ProbabilityIntervals._from_points(proba)
+            uncertainty = get_measure(uncertainty)(points)
+        return cls._of(
+            classes=np.arange(proba.shape[1]) if classes is None else classes,
+            columns=most_probable(proba),
+            uncertainty=_as_scores(uncertainty),
+            proba=proba,
+            segments=None if segments is None else as_segments(segments),
+            score_name=name,
+        )
+
+    @property
+    def labels(self) -> Labels:
+        """The predicted class of each row."""
+        return _read_only(self.classes[self.columns])
+
+    @classmethod
+    def _of(cls, **fields: Any) -> Self:
+        """Build from arrays that are checked already, and that nobody will change."""
+        predictions = cls.__new__(cls)
+        predictions._hold(**fields)
+        return predictions
+
+    @classmethod
+    def _join(cls, parts: list[Self]) -> Self:
+        """One after another; all have the same classes and fields."""
+        names = [name for name in _PER_ROW if getattr(parts[0], name) is not None]
+        return parts[0]._replace(
+            **{n: np.concatenate([getattr(p, n) for p in parts]) for n in names}
+        )
+
+    def _replace(self, **fields: Any) -> Self:
+        return self._of(**vars(self) | fields)
+
+    def _with_classes(self, classes: Labels) -> Self:
+        """The same among more classes, whose probability is 0."""
+        if len(classes) == len(self.classes) and (classes == self.classes).all():
+            return self
+        places, proba = encode_labels(self.classes, classes), None
+        if self.proba is not None:
+            proba = np.zeros((len(self), len(classes)))
+            proba[:, places] = self.proba
+        return self._replace(classes=classes, columns=places[self.columns], proba=proba)
+
+    def _hold(self, **fields: Any) -> None:
+        for name in _PER_ROW:
+            values = fields.setdefault(name, None)
+            if values is not None and len(values) != len(fields["columns"]):
+                raise ValueError(
+                    f"Found inconsistent numbers of samples: there are "
+                    f"{len(fields['columns'])} labels, but {name} has {len(values)}."
+                )
+        for name, value in fields.items():
+            is_array = isinstance(value, np.ndarray)
+            self.__dict__[name] = _read_only(value) if is_array else value
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        self._hold(**state)
+
+    def __setattr__(self, name: str, value: Any = None) -> NoReturn:
+        raise AttributeError("Predictions cannot be changed; make new ones.")
+
+    __delattr__ = __setattr__
+
+    def __len__(self) -> int:
+        return len(self.columns)
+
+    def __getitem__(self, rows: int | slice | ArrayLike) -> Self:
+        index: Any = rows if isinstance(rows, slice) else np.atleast_1d(rows)
+        if not isinstance(index, slice):
+            if isinstance(rows, tuple) or index.ndim != 1:
+                raise IndexError("Predictions are indexed by rows only.")
+            index = index if index.size else np.arange(0)
+        fields = {name: getattr(self, name) for name in _PER_ROW}
+        return self._replace(
+            **{n: a[index] for n, a in fields.items() if a is not None}
+        )
+
+    def __repr__(self) -> str:
+        return (
+            f"Predictions(n_rows={len(self)}, classes={self.classes.tolist()}, "
+            f"score_name={self.score_name!r})"
+        )
+
+
+def most_probable(proba: Floats) -> Ints:
+    """The column of each row's label, where no classifier has a rule of its own."""
+    return proba.argmax(axis=1)
+
+
+def _read_only(array: Labels) -> Labels:
+    view = array.view()
+    view.flags.writeable = False
+    return view
+
+
+def _as_classes(classes: ArrayLike) -> Labels:
+    classes = as_labels(classes, "classes").copy()
+    if not len(classes) or len(np.unique(classes)) < len(classes):
+        raise ValueError(f"classes must be distinct, and not none; got {classes}.")
+    return classes
+
+
+def _as_scores(uncertainty: Any) -> Floats:
+    try:
+        scores = as_column(uncertainty, "uncertainty", float).copy()
+    except (TypeError, ValueError) as error:
+        raise ValueError(f"uncertainty must be one number a row: {error}") from error
+    if np.isnan(scores).any():
+        raise ValueError("uncertainty contains NaN, which has no rank.")
+    return scores
+
+
+def _as_proba(given: Any, classes: Labels | None) -> Floats:
+    """Copy probabilities that a log may have rounded, and make them sum to 1."""
+    if np.ndim(given) != 2 or not np.shape(given)[1]:
+        raise ValueError(
+            f"proba must have shape (n_rows, n_classes); got {np.shape(given)}. For "
+            "the probability p of the second of two classes, give np.c_[1 - p, p]."
+        )
+    try:
+        proba = as_finite(given, "proba")
+    except ValueError as error:
+        raise ValueError(
+            f"{error} It must hold probabilities, not logits or log-probabilities."
+        ) from error
+    totals = np.einsum("nk->n", proba)[:, None]
+    slack = min(0.005 * proba.shape[1], 0.1) + 1e-9  # Two decimals, at worst.
+    errors = np.abs(totals - 1)
+    if (errors > slack).any() or proba.min(initial=0) < -1e-6:
+        raise ValueError(_diagnose(proba, totals, slack))
+    if classes is not None:
+        if proba.shape[1] != len(classes):
+            raise ValueError(
+                f"proba must have a column for each of the {len(classes)} classes; "
+                f"got {proba.shape[1]}."
+            )
+        header = [str(name) for name in getattr(given, "columns", ())]
+        names = [str(label) for label in classes.tolist()]
+        if header != names and sorted(header) == sorted(names):
+            raise ValueError(
+                f"The columns of proba are named {header}, but classes has them in "
+                f"the order {names}. Put both in one order."
+            )
+    np.divide(proba, totals, out=proba, where=errors > 1e-12)
+    return np.clip(proba, 0, 1, out=proba)
+
+
+def _diagnose(values: Floats, totals: Floats, slack: float) -> str:
+    """Say what these numbers seem to be, if not probabilities."""
+    if values.max() <= 0 and np.allclose(np.exp(values).sum(axis=1), 1, atol=slack):
+        return "proba holds log-probabilities. Give np.exp(proba)."
+    if np.allclose(totals, 100, atol=100 * slack):
+        return "proba holds percentages. Give proba / 100."
+    if values.min() < 0 or values.max() > 1:
+        return (
+            "proba must lie in [0, 1], but seems to hold logits or other scores. For "
+            "logits, give scipy.special.softmax(proba, axis=1)."
+        )
+    return (
+        "Each row of proba must sum to 1, as logits and one-against-rest scores do "
+        f"not; found a sum of {totals.flat[np.abs(totals - 1).argmax()]:g}."
+    )
