@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike, NDArray
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils.validation import check_is_fitted
 
+from ._utils.fingerprints import Fingerprints, hash_rows, remember
 from ._utils.rows import Arrays, map_chunks
 from ._utils.typing import Bools, Data, Floats, Labels
 from .decisions import get_rule
@@ -24,6 +25,7 @@ class BaseCredalClassifier(ClassifierMixin, BaseEstimator, ABC):
     """
 
     classes_: Labels
+    _fingerprints: Fingerprints | None = None
 
     @abstractmethod
     def _summarize_sets(self, X: Data) -> Arrays:
@@ -36,6 +38,10 @@ class BaseCredalClassifier(ClassifierMixin, BaseEstimator, ABC):
     @abstractmethod
     def _row_bytes(self) -> int:
         """Working memory that one row takes, at most, apart from copies of X."""
+
+    def _remember_rows(self, X: Data, used: Bools | slice = slice(None)) -> None:
+        """Note the training rows, so that no promise is calibrated on them."""
+        self._fingerprints = remember(hash_rows(X)[used])
 
     def _center(self, X: Data) -> Floats:
         """The centres for a chunk of X; override it if they have a short cut."""

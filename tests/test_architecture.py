@@ -18,6 +18,7 @@ LAYERS = [
     ["measures", "decisions"],
     ["_crossfit", "_opinions", "_base"],
     ["_trees"],
+    ["_leaks"],
     ["ensemble", "linear_model"],
     ["predictions"],
     ["scorers"],

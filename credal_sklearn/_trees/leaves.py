@@ -1,14 +1,12 @@
 """The leaves of all trees of an ensemble, numbered as rows of one table."""
 
-from numbers import Integral
-
 import numpy as np
 
 from .._utils.arrays import blocks
-from .._utils.rows import count_rows, map_chunks, take_rows
+from .._utils.rows import map_chunks
 from .._utils.typing import Data, Estimator, Floats, Ints
 from ..possibility import bernoulli_cut
-from .members import apply_trees
+from .members import FORESTS, apply_trees
 
 # Two copies in the forest's apply, and the leaves' numbers.
 BYTES_PER_TREE = 24
@@ -60,41 +58,16 @@ def find_all_leaves(ensemble: Estimator, leaf_rows: Ints, X: Data) -> Ints:
     )[0]
 
 
-def count_draws(ensemble: Estimator, leaves: Ints) -> Ints | None:
-    """How often each tree drew each row, of shape (n, M).
-
-    None unless these are the training rows, in their order: the rows that a tree
-    drew must then fill each of its leaves.
-    """
-    draws = np.empty(leaves.shape, dtype=np.int32, order="F")
-    for column, drawn in enumerate(ensemble.estimators_samples_):
-        if drawn.max() >= len(leaves):
-            return None
-        draws[:, column] = np.bincount(drawn, minlength=len(leaves))
-    n_rows = _at_leaves(ensemble, "n_node_samples")
-    filled = np.bincount(leaves[draws > 0], minlength=len(n_rows))
-    return draws if (filled >= n_rows).all() else None
-
-
-def count_training_rows(ensemble: Estimator, X: Data) -> int:
-    """How many rows at the start of X the trees were evidently grown on, or 0.
-
-    One tree is asked, and only if it has too many leaves to be filled by chance.
-    """
-    tree, drawn = ensemble.estimators_[0].tree_, ensemble.estimators_samples_[0]
-    if tree.n_leaves < 8 or drawn.max() >= count_rows(X):
-        return 0
-    (nodes,) = map_chunks(
-        lambda X: (apply_trees(ensemble, X)[:, 0],),
-        take_rows(X, np.unique(drawn)),
-        row_bytes=BYTES_PER_TREE * len(ensemble.estimators_),
-    )
-    missing = tree.n_node_samples - np.bincount(nodes, minlength=tree.node_count)
-    return 0 if (missing[tree.children_left < 0] > 0).any() else int(drawn.max()) + 1
-
-
 def leaf_proportions(ensemble: Estimator) -> Floats:
     """The share of each class in each leaf, of shape (leaves, K)."""
+    n_classes = len(ensemble.classes_)
+    if isinstance(ensemble, FORESTS) and any(
+        tree.n_classes_ != n_classes for tree in ensemble.estimators_
+    ):
+        raise ValueError(
+            "The forest's trees know different classes. With warm_start, every batch "
+            "must hold all of them."
+        )
     tables = []
     for member in ensemble.estimators_:
         values = member.tree_.value[member.tree_.children_left < 0, 0]
@@ -104,36 +77,8 @@ def leaf_proportions(ensemble: Estimator) -> Floats:
     return np.vstack(tables)
 
 
-def leaf_evidence(ensemble: Estimator, leaf_rows: Ints, X: Data) -> Floats:
-    """The number of drawn rows in each leaf, whatever their weights."""
-    if not ensemble.bootstrap:
-        return _at_leaves(ensemble, "n_node_samples")
-    if (
-        getattr(ensemble, "class_weight", None) != "balanced_subsample"
-        and ensemble.estimators_[0].class_weight is None
-    ):
-        return _at_leaves(ensemble, "weighted_n_node_samples")
-    # Class weights are mixed into the trees' counts, so the draws are counted again.
-    leaves = find_all_leaves(ensemble, leaf_rows, X)
-    draws = count_draws(ensemble, leaves)
-    if draws is None:
-        return _at_leaves(ensemble, "n_node_samples")
-    return np.bincount(leaves.ravel(), draws.ravel()).astype(float)
-
-
-def deflate_evidence(evidence: Floats, ensemble: Estimator, n_rows: int) -> Floats:
-    """Undo the extra draws that large weights cause with a fractional max_samples.
-
-    scikit-learn takes that fraction of the weights' sum, not of the rows.
-    """
-    fraction = ensemble.max_samples
-    if fraction is None or isinstance(fraction, Integral):
-        return evidence
-    draws_per_tree = evidence.sum() / len(ensemble.estimators_)
-    return evidence * min(1, max(int(fraction * n_rows), 1) / draws_per_tree)
-
-
-def _at_leaves(ensemble: Estimator, attribute: str) -> Floats:
+def at_leaves(ensemble: Estimator, attribute: str) -> Floats:
+    """One of the trees' arrays of nodes, for the leaves alone."""
     trees = (member.tree_ for member in ensemble.estimators_)
     values = [getattr(tree, attribute)[tree.children_left < 0] for tree in trees]
     return np.concatenate(values, dtype=float)

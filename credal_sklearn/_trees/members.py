@@ -35,7 +35,8 @@ def check_ensemble(ensemble: Estimator) -> None:
 def has_leaves(ensemble: Estimator) -> bool:
     """Whether the members are decision trees."""
     if isinstance(ensemble, BaggingClassifier):
-        member = ensemble.estimator
+        # A subclass may have put its own steps around each tree.
+        member = getattr(ensemble, "estimators_", [ensemble.estimator])[0]
         return member is None or isinstance(member, DecisionTreeClassifier)
     return isinstance(ensemble, FORESTS)
 

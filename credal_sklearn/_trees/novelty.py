@@ -1,22 +1,29 @@
 """From the distance to the leaves' boxes to a share of ignorance."""
 
 import numpy as np
+from sklearn.frozen import FrozenEstimator
 
 from .._crossfit import Sample, cross_fit, fit_classifier
 from .._utils.metadata import Metadata
 from .._utils.rows import take_rows
 from .._utils.splits import stratified_folds
 from .._utils.typing import Bools, Data, Estimator, Floats, Ints, Labels
+from .._utils.wrappers import thaw
 from .boxes import Boxes, box_distances, fit_boxes, numeric_values
-from .leaves import count_draws, find_all_leaves, number_leaves
+from .draws import count_draws, has_out_of_bag_rows
+from .leaves import find_all_leaves, number_leaves
 
 
 def box_training_rows(
-    ensemble: Estimator, leaf_rows: Ints, X: Data, used: Bools
-) -> tuple[Boxes, Ints, Bools]:
-    """Box the leaves; also return the rows' leaves, and which trees drew them."""
+    ensemble: Estimator, leaf_rows: Ints, X: Data, used: Bools, is_frozen: bool
+) -> tuple[Boxes, Ints, Ints]:
+    """Box the leaves; also return the rows' leaves, and the trees' draws."""
     leaves = find_all_leaves(ensemble, leaf_rows, X)
     draws = count_draws(ensemble, leaves)
+    if draws is None and not is_frozen:
+        # These are the training rows, but a sampler or a target encoder gave the trees
+        # another form of them, or the ensemble keeps no draws. All count in each tree.
+        draws = np.ones(leaves.shape, dtype=np.int32)
     if draws is None:
         raise ValueError(
             "Novelty is the distance to the training rows, but the rows given to fit "
@@ -26,7 +33,7 @@ def box_training_rows(
         )
     in_bag = (draws > 0) & used[:, None]
     values = numeric_values(ensemble, X)
-    return fit_boxes(values, leaves, in_bag, int(leaf_rows.max()) + 1), leaves, in_bag
+    return fit_boxes(values, leaves, in_bag, int(leaf_rows.max()) + 1), leaves, draws
 
 
 def novelty_of(ensemble: Estimator, boxes: Boxes, X: Data, leaves: Ints) -> Floats:
@@ -36,13 +43,15 @@ def novelty_of(ensemble: Estimator, boxes: Boxes, X: Data, leaves: Ints) -> Floa
 
 
 def fit_novelty(
-    ensemble: Estimator, leaf_rows: Ints, X: Data, y: Labels, used: Bools, share: float
+    model: Estimator, leaf_rows: Ints, X: Data, y: Labels, used: Bools, share: float
 ) -> tuple[Boxes, float, float]:
     """The boxes, the novelty that ``share`` of new rows exceed, and a scale past it."""
-    boxes, leaves, in_bag = box_training_rows(ensemble, leaf_rows, X, used)
+    ensemble, is_frozen = thaw(model), isinstance(model, FrozenEstimator)
+    boxes, leaves, draws = box_training_rows(ensemble, leaf_rows, X, used, is_frozen)
+    in_bag = (draws > 0) & used[:, None]
     n_trees = (~in_bag).sum(axis=1)
     rows = used & (n_trees > 0)
-    if ensemble.bootstrap and rows.any():
+    if ensemble.bootstrap and rows.any() and has_out_of_bag_rows(draws):
         distances = box_distances(boxes, numeric_values(ensemble, X), leaves)
         distances[in_bag] = 0
         usual = distances.sum(axis=1, dtype=float)[rows] / n_trees[rows]
@@ -57,7 +66,11 @@ def _out_of_fold_novelty(ensemble: Estimator, X: Data, y: Labels) -> Floats:
     def fit(train: Sample) -> tuple[Estimator, Ints, Boxes]:
         model = fit_classifier(ensemble, train)
         leaf_rows, used = number_leaves(model), np.ones(len(train.y), bool)
-        return model, leaf_rows, box_training_rows(model, leaf_rows, train.X, used)[0]
+        return (
+            model,
+            leaf_rows,
+            box_training_rows(model, leaf_rows, train.X, used, False)[0],
+        )
 
     def predict(fitted: tuple[Estimator, Ints, Boxes], test: Sample) -> Floats:
         model, leaf_rows, boxes = fitted

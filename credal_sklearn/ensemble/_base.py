@@ -13,6 +13,7 @@ from sklearn.utils.validation import check_is_fitted
 from .._base import BaseCredalClassifier
 from .._trees import leaves as _leaves
 from .._trees.boxes import Boxes
+from .._trees.draws import leaf_evidence
 from .._trees.members import (
     check_ensemble,
     has_leaves,
@@ -104,11 +105,13 @@ class BaseCredalEnsemble(BaseCredalClassifier):
         self.classes_ = estimator.classes_
         copy_input_attributes(estimator, self, X)
         ensemble = thaw(estimator)
+        self._check_members(ensemble)  # Only now do they show what they are.
         if getattr(ensemble, "n_outputs_", 1) != 1:
             raise ValueError(
                 "The frozen ensemble has several outputs; it may have one."
             )
         self._leaf_numbers = self._leaf_probas = self._leaf_bounds = self._boxes = None
+        self._fingerprints = None
         self._delta = float(self.delta)
         self.likelihoods_ = self.novelty_threshold_ = self.novelty_scale_ = None
         if has_leaves(ensemble):
@@ -117,6 +120,9 @@ class BaseCredalEnsemble(BaseCredalClassifier):
             self.likelihoods_ = self._fit_likelihoods(X, y, weights)
         elif isinstance(estimator, FrozenEstimator):
             self._members(take_rows(X, slice(1)))  # Nothing has checked the columns.
+        learns = self.credal_set == "prior" or self.novelty is not None
+        if learns or not isinstance(estimator, FrozenEstimator):
+            self._remember_rows(X, weights > 0)
         return self
 
     @property
@@ -133,20 +139,22 @@ class BaseCredalEnsemble(BaseCredalClassifier):
         check_number(self.delta, "delta", "[1, inf]")
         check_number(self.alpha, "alpha", "(0, 1]")
         check_scalar(self.verbose, "verbose", Integral, min_val=0)
+        if self.novelty is not None:
+            check_number(self.novelty, "novelty", "(0, 0.5)")
+        self._check_members(ensemble)
+
+    def _check_members(self, ensemble: Estimator) -> None:
         check_ensemble(ensemble)
         if self.credal_set != "prior":
             require_leaves(ensemble, f"credal_set={self.credal_set!r}")
         if self.novelty is not None:
-            check_number(self.novelty, "novelty", "(0, 0.5)")
             require_leaves(ensemble, "novelty")
 
     def _fit_leaves(self, X: Data, y: Labels, weights: Floats) -> None:
         ensemble = thaw(self.estimator_)
         self._leaf_numbers = leaf_rows = _leaves.number_leaves(ensemble)
         proportions = _leaves.leaf_proportions(ensemble)
-        evidence = _leaves.leaf_evidence(ensemble, leaf_rows, X)
-        if not isinstance(self.estimator_, FrozenEstimator):
-            evidence = _leaves.deflate_evidence(evidence, ensemble, len(y))
+        evidence = leaf_evidence(ensemble, leaf_rows, X)
 
         if self.credal_set == "possibilistic":
             # A smoothed estimate may fall outside the cut; the mode never does.
@@ -162,7 +170,7 @@ class BaseCredalEnsemble(BaseCredalClassifier):
             )
         if self.novelty is not None:
             self._boxes, self.novelty_threshold_, self.novelty_scale_ = fit_novelty(
-                ensemble, leaf_rows, X, y, weights > 0, self.novelty
+                self.estimator_, leaf_rows, X, y, weights > 0, self.novelty
             )
 
     def _fit_likelihoods(self, X: Data, y: Labels, weights: Floats) -> Floats:

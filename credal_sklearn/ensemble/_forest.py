@@ -4,6 +4,7 @@ from collections.abc import Callable
 from copy import copy
 from typing import Any
 
+import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.utils import Tags
@@ -168,6 +169,12 @@ class CredalRandomForestClassifier(BaseCredalEnsemble):
     def _fit_ensemble(
         self, ensemble: Estimator, X: Data, y: Labels, weights: Floats | None
     ) -> None:
+        known = getattr(ensemble, "classes_", None)
+        if known is not None and known.tolist() != np.unique(y).tolist():
+            raise ValueError(
+                "With warm_start, every batch must hold the same classes; the trees so "
+                f"far know {known.tolist()}, and y has {np.unique(y).tolist()}."
+            )
         # From here on the progress bar reports, not the forest on every chunk.
         ensemble.fit(X, y, sample_weight=weights).set_params(verbose=0)
 

@@ -123,6 +123,7 @@ class PossibilisticLogisticRegression(BaseCredalClassifier):
         X = validate_data(self, X, accept_sparse="csr", dtype=float)
         check_consistent_length(X, labels)
         weights = check_weights(sample_weight, len(labels))
+        self._remember_rows(X, weights > 0)
         if not (kept := weights > 0).all():
             X, labels, weights = X[kept], labels[kept], weights[kept]
         self.classes_, encoded = np.unique(labels, return_inverse=True)

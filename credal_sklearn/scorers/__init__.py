@@ -3,7 +3,6 @@
 from ._base import BaseScorer
 from ._base import or_default as or_default
 from ._error import ErrorScorer
-from ._forest import count_rows_seen as count_rows_seen
 from ._novelty import NoveltyScorer
 from ._sources import as_scorer as as_scorer
 from ._sources import fit_scorer as fit_scorer

@@ -6,11 +6,14 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, TransformerMixin, clone
+from sklearn.frozen import FrozenEstimator
 from sklearn.utils import Tags
 from sklearn.utils.metadata_routing import MetadataRouter
 from sklearn.utils.validation import check_is_fitted
 
 from .._crossfit import Sample, cross_fit, fit_classifier
+from .._leaks.frozen import find_leak
+from .._utils.fingerprints import hash_rows, remember
 from .._utils.inputs import copy_input_attributes, copy_input_tags, in_fitted_order
 from .._utils.metadata import make_router, route
 from .._utils.rows import count_rows, take_rows
@@ -19,7 +22,6 @@ from .._utils.typing import Data, Estimator, Floats, Labels, Seed
 from .._utils.validation import atomic_fit, check_training_data
 from ..ensemble import CredalRandomForestClassifier
 from ..predictions import Batch, map_batches, unwrap_classifier
-from ._forest import count_rows_seen
 
 
 def or_default(estimator: Estimator | None) -> Estimator:
@@ -141,6 +143,9 @@ class BaseScorer(TransformerMixin, BaseEstimator):
 
     def _fit(self, sample: Sample) -> Self:
         model = fit_classifier(or_default(self.estimator), sample)
+        learns = not isinstance(model, FrozenEstimator) or self._learns_from_rows(model)
+        # So that no promise is calibrated on these rows, once this scorer is frozen.
+        self._fingerprints = remember(hash_rows(sample.X)) if learns else None
         return self._fit_around(model, sample)
 
     def _as_sample(
@@ -241,10 +246,10 @@ class BaseScorer(TransformerMixin, BaseEstimator):
                 f"cv must hold out each row exactly once; got {self.cv!r}."
             )
         fit(self, sample)
-        if count_rows_seen(self.estimator_, X):
+        if (leak := find_leak(self.estimator_, X, y)) and leak.is_certain:
             raise ValueError(
-                "cv cannot give out-of-fold values: the frozen trees were grown on "
-                "these rows. Unfreeze the model, or give it other rows."
+                f"cv cannot give out-of-fold values for these rows: {leak.finding}. "
+                "Unfreeze the model, or give it other rows."
             )
         template = clone(self)
         if not hasattr(self.cv, "split"):  # A list of splits fits all rows only.

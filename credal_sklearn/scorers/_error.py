@@ -6,6 +6,7 @@ import numpy as np
 from sklearn.frozen import FrozenEstimator
 
 from .._crossfit import Sample, cross_fit, fit_classifier, held_out_rows
+from .._leaks.frozen import find_leak
 from .._opinions import fit_opinions, predict_opinions
 from .._utils.rows import Arrays
 from .._utils.splits import make_splits
@@ -20,7 +21,7 @@ from ..predictions import (
 from ..sets import WidenedCredalSet
 from ._base import BaseScorer
 from ._error_model import HeldOutVotes, describe, error_probability, fit_error_model
-from ._forest import Forest, count_rows_seen
+from ._forest import Forest
 from ._votes import Leaves, count_votes, out_of_bag_votes, read_leaves
 
 
@@ -100,10 +101,10 @@ class ErrorScorer(BaseScorer):
 
     def _held_out_votes(self, sample: Sample, classes: Labels) -> HeldOutVotes:
         X, y, model = sample.X, sample.y, self.estimator_
-        if count_rows_seen(model, X):
+        if (leak := find_leak(model, X, y)) and leak.is_certain:
             raise ValueError(
-                "ErrorScorer cannot learn errors from the rows that the frozen trees "
-                "were grown on, as none is out of bag. Give it other rows."
+                f"ErrorScorer cannot learn errors from these rows: {leak.finding}, and "
+                "none is out of bag, or too few to stand for all. Give it other rows."
             )
         if isinstance(model, FrozenEstimator):
             return np.arange(len(y)), *_predict_votes(model, self._leaves, X, classes)

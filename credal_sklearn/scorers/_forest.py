@@ -1,27 +1,11 @@
 """The trees behind a classifier, whether it is credal or plain."""
 
-from sklearn.frozen import FrozenEstimator
-
-from .._trees.leaves import count_training_rows, number_leaves, number_nodes
+from .._trees.leaves import number_leaves, number_nodes
 from .._trees.members import has_leaves
-from .._utils.typing import Data, Estimator, Ints
+from .._utils.typing import Estimator, Ints
 from .._utils.wrappers import thaw
 from ..ensemble import BaseCredalEnsemble
-from ..predictions import Batch, last_classifier, unwrap_classifier
-
-
-def count_rows_seen(model: Estimator, X: Data) -> int:
-    """How many rows at the start of X a frozen forest in ``model`` was grown on.
-
-    Only the training rows in their own order are recognised; otherwise this is 0.
-    """
-    forest = Forest(last_classifier(model))
-    is_frozen = isinstance(model, FrozenEstimator) or (
-        forest.is_credal and isinstance(forest.step.estimator_, FrozenEstimator)
-    )
-    if not (is_frozen and forest.has_leaves):
-        return 0
-    return count_training_rows(forest.ensemble, unwrap_classifier(model, X)[1])
+from ..predictions import Batch
 
 
 class Forest:

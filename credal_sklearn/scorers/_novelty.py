@@ -1,6 +1,7 @@
 """The distance from the training data as a column."""
 
 from .._crossfit import Sample
+from .._leaks.frozen import frozen_parts
 from .._trees.members import require_leaves
 from .._trees.novelty import box_training_rows, novelty_of
 from .._utils.typing import Estimator, Floats
@@ -61,8 +62,10 @@ class NoveltyScorer(BaseScorer):
         self._leaf_numbers, self._boxes = forest.number_leaves(), None
         if forest.boxes is None:
             used = check_weights(sample.metadata.weights, len(sample.y)) > 0
+            parts = frozen_parts(self.estimator_, sample.X)
+            is_frozen = any(part is forest.ensemble for part, _ in parts)
             self._boxes, _, _ = box_training_rows(
-                forest.ensemble, self._leaf_numbers, X, used
+                forest.ensemble, self._leaf_numbers, X, used, is_frozen
             )
         super()._learn(sample)
 

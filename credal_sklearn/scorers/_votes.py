@@ -5,6 +5,7 @@ from typing import TypedDict
 import numpy as np
 
 from .._trees import leaves as _leaves
+from .._trees.draws import count_draws, has_out_of_bag_rows, leaf_evidence
 from .._utils.arrays import dot, mix_rows
 from .._utils.rows import row_chunks
 from .._utils.typing import Data, Floats, Ints
@@ -33,7 +34,7 @@ def read_leaves(forest: Forest, X: Data) -> Leaves | None:
     return Leaves(
         numbers=leaf_rows,
         proportions=_leaves.leaf_proportions(forest.ensemble),
-        evidence=_leaves.leaf_evidence(forest.ensemble, leaf_rows, X),
+        evidence=leaf_evidence(forest.ensemble, leaf_rows, X),
     )
 
 
@@ -60,8 +61,8 @@ def out_of_bag_votes(
     if table is None or not forest.ensemble.bootstrap:
         return None
     leaves = _leaves.find_all_leaves(forest.ensemble, table["numbers"], X)
-    draws = _leaves.count_draws(forest.ensemble, leaves)
-    if draws is None or draws.all():
+    draws = count_draws(forest.ensemble, leaves)
+    if draws is None or not has_out_of_bag_rows(draws):
         return None
     probas, trust = table["proportions"], 1.0
     if forest.is_credal:

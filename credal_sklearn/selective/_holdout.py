@@ -10,13 +10,13 @@ from sklearn.utils import check_random_state
 from sklearn.utils.parallel import Parallel, delayed
 
 from .._crossfit import Sample, fit_classifier
+from .._leaks.frozen import find_leak
 from .._utils.metadata import Metadata
 from .._utils.rows import take_rows
 from .._utils.splits import Splits, make_splits
 from .._utils.typing import Data, Estimator, Floats, Ints, Labels, Seed
 from .._utils.validation import check_weights, encode_labels
 from ..scorers import (
-    count_rows_seen,
     fit_scorer,
     learns_from_rows,
     or_default,
@@ -63,7 +63,7 @@ def fit_and_hold_out(
     pairs, labels, scores = zip(*folds, strict=True)
     pair = pairs[0] if keep else fit_pair(task)
     rows = np.concatenate([test for _, test in splits])
-    if rows.min() < count_rows_seen(pair[0], task.X):
+    if find_leak(pair[0], task.X, task.y, rows):
         problem = (
             "the frozen trees were grown on the calibration rows. Give other rows."
         )

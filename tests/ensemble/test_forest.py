@@ -3,24 +3,34 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.optimize import brentq
-from sklearn.ensemble import RandomForestClassifier
+from sklearn import config_context
+from sklearn.base import clone
+from sklearn.ensemble import BaggingClassifier, RandomForestClassifier
+from sklearn.frozen import FrozenEstimator
 from sklearn.metrics import log_loss
 
+from credal_sklearn import (
+    CredalEnsembleClassifier,
+    ErrorScorer,
+    SelectiveClassifier,
+    decisions,
+)
 from credal_sklearn import CredalRandomForestClassifier as Forest
-from credal_sklearn import ErrorScorer, SelectiveClassifier, decisions
 from credal_sklearn.sets import EnsembleCredalSet
 
 X_TOY, Y_TOY = [[0]] * 8 + [[1]] * 2, ["no"] * 8 + ["yes"] * 2
 HAS_CATEGORICAL = "categorical_features" in RandomForestClassifier().get_params()
 
 
-def counted(forest, X_train, y_train, X):
+def counted(forest, X_train, y_train, X, once=False):
     """The class counts, (n, M, K), of the drawn rows that share each row's leaf."""
     leaves, train_leaves = forest.apply(X), forest.apply(X_train)
     onehot = np.asarray(y_train)[:, None] == forest.classes_
     counts = [
         1 * (leaves[:, [m]] == train_leaves[drawn, m]) @ onehot[drawn]
-        for m, drawn in enumerate(forest.estimators_samples_)
+        for m, drawn in enumerate(
+            map(np.unique if once else np.array, forest.estimators_samples_)
+        )
     ]
     return np.stack(counts, axis=1)
 
@@ -55,12 +65,16 @@ def test_large_weights_with_a_fraction_of_samples():
 )
 def test_the_papers_set_from_counted_rows(data, options, weighted, rng):
     X, y, X_new = data
-    weights = rng.uniform(0.2, 3, len(y)) if weighted else None
+    weights = rng.choice([0.1, 0.5, 8], len(y)) if weighted else None
     model = Forest(8, random_state=0, **options).fit(X, y, sample_weight=weights)
-    train, new = (
-        laplace(counted(model.estimator_, X, y, rows), model.smoothing)
-        for rows in (X, X_new)
-    )
+
+    def evidence(rows):
+        """Proportions times the leaves' draws or, if weights drew, their rows."""
+        draws = counted(model.estimator_, X, y, rows)
+        sizes = counted(model.estimator_, X, y, rows, once=weighted).sum(axis=2)
+        return draws * (sizes / draws.sum(axis=2))[..., None]
+
+    train, new = (laplace(evidence(rows), model.smoothing) for rows in (X, X_new))
     losses = [log_loss(y, train[:, m], sample_weight=weights) for m in range(8)]
     assert_allclose(model.likelihoods_, np.exp(-np.array(losses)))
     expected = EnsembleCredalSet(new, model.likelihoods_, model.delta)
@@ -179,3 +193,52 @@ def test_native_categorical_splits(rng):
     assert selective.fit(X, y).predict_abstention(X.assign(size=50.0)).all()
     with pytest.raises(ValueError, match="needs a numeric column"):
         model.fit(X[["color"]], y)
+
+
+@pytest.mark.parametrize("frozen", [False, True])
+@pytest.mark.parametrize("routing", [False, True])
+@pytest.mark.parametrize(
+    ("ensemble", "weight"),
+    [
+        (RandomForestClassifier(class_weight="balanced"), None),
+        (RandomForestClassifier(), 199),
+        (BaggingClassifier(n_estimators=30), 199),
+    ],
+)
+def test_one_heavy_row_is_one_row_of_evidence(ensemble, weight, routing, frozen):
+    y = np.arange(200) // 199
+    X, weights = y[:, None], weight and np.where(y, weight, 1)
+    with config_context(enable_metadata_routing=routing and frozen):
+        if frozen:
+            ensemble = FrozenEstimator(clone(ensemble).fit(X, y, sample_weight=weights))
+    model = CredalEnsembleClassifier(ensemble, credal_set="dirichlet")
+    lower, upper = model.fit(X, y, weights).predict_interval([[1]])[0, 1]
+    assert (lower, upper) == pytest.approx((1 / 3, 1))
+
+
+def test_a_frozen_forests_large_weights_are_no_evidence_either(data):
+    X, y, X_new = data
+    model = Forest(5, credal_set="dirichlet", max_samples=0.5, random_state=0)
+    expected = model.fit(X, y, np.full(200, 100)).predict_interval(X_new)
+    frozen = FrozenEstimator(model.estimator_)
+    found = CredalEnsembleClassifier(frozen, credal_set="dirichlet").fit(X_new, y[:60])
+    assert_allclose(found.predict_interval(X_new), expected)
+    assert np.diff(expected).mean() > 0.2
+
+
+@pytest.mark.parametrize("second", [[0, 1, 2], [0, 1], [2]])
+def test_warm_start_refuses_other_classes(data, second):
+    X, y, X_new = data
+    model = Forest(3, warm_start=True, random_state=0).fit(X[y != 1], y[y != 1])
+    before, rows = model.predict(X_new), np.isin(y, second)
+    with pytest.raises(ValueError, match=r"same classes.*\[0, 2\]"):
+        model.set_params(n_estimators=6).fit(X[rows], y[rows])
+    assert_array_equal(model.predict(X_new), before)
+
+
+def test_a_frozen_forest_of_mixed_classes_is_refused(data):
+    X, y, _ = data
+    forest = RandomForestClassifier(2, warm_start=True).fit(X[y != 1], y[y != 1])
+    forest.set_params(n_estimators=4).fit(X, y)
+    with pytest.raises(ValueError, match="know different classes"):
+        CredalEnsembleClassifier(FrozenEstimator(forest)).fit(X, y)

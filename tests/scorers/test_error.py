@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.stats import spearmanr
+from sklearn.datasets import make_classification
 from sklearn.ensemble import ExtraTreesClassifier, RandomForestClassifier
 from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import LogisticRegression
@@ -100,3 +101,15 @@ def test_it_does_not_learn_from_rows_that_frozen_trees_saw(data, forest, cv, mes
     scorer = ErrorScorer(FrozenEstimator(forest.fit(*data[:2])), cv=cv)
     with pytest.raises(ValueError, match=message):
         scorer.fit_transform(*data[:2])
+
+
+@pytest.mark.parametrize("kind", [RandomForestClassifier, CredalRandomForestClassifier])
+def test_a_heavy_class_is_never_out_of_bag_and_still_counts(kind):
+    X, y = make_classification(5000, 6, weights=[0.95], flip_y=0.02, random_state=0)
+    scorer = ErrorScorer(kind(25, class_weight="balanced"), random_state=0)
+    chance = scorer.fit(X[:1500], y[:1500]).transform(X[1500:])[:, 0]
+    labels = scorer.estimator_.predict(X[1500:])
+    wrong = labels != y[1500:]
+    for label, tolerance in ((0, 0.012), (1, 0.12)):
+        rows = labels == label
+        assert chance[rows].mean() == pytest.approx(wrong[rows].mean(), abs=tolerance)

@@ -4,9 +4,12 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
+from sklearn.compose import make_column_transformer
 from sklearn.ensemble import ExtraTreesClassifier, RandomForestClassifier
 from sklearn.frozen import FrozenEstimator
 from sklearn.metrics import roc_auc_score
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import TargetEncoder
 
 from credal_sklearn import CredalRandomForestClassifier, NoveltyScorer
 
@@ -80,3 +83,12 @@ def test_a_forest_with_novelty_lends_its_boxes(data):
     assert_array_equal(
         NoveltyScorer(frozen).fit(X[:9], y[:9]).transform(X_new), expected
     )
+
+
+@pytest.mark.parametrize("forest", [FOREST, CredalRandomForestClassifier(12)])
+def test_a_pipeline_whose_training_rows_take_another_form(data, forest):
+    X, y, X_new = data
+    encoder = make_column_transformer((TargetEncoder(), [0]), remainder="passthrough")
+    X, X_new = (np.c_[rows[:, 0].round(), rows] for rows in (X, X_new))
+    scorer = NoveltyScorer(make_pipeline(encoder, forest), random_state=0).fit(X, y)
+    assert scorer.transform(X_new + 30).min() > 3 * scorer.transform(X_new).max()

@@ -1,0 +1,111 @@
+"""Hashes of rows, by which a model recognises its training data."""
+
+from collections.abc import Iterator
+from numbers import Real
+from typing import Any, TypedDict
+from zlib import crc32
+
+import numpy as np
+from scipy import sparse
+
+from .arrays import blocks
+from .rows import count_rows, take_columns
+from .typing import Data, Ints
+
+_MAX_REMEMBERED = 8192
+_NAN = np.uint32(0x7FC00000)
+
+
+class Fingerprints(TypedDict):
+    """A bounded sample of some rows' hashes, as it is stored in a fitted model.
+
+    It has every hash up to ``ceiling``. So for a row that hashes that low it is known
+    for certain whether it was among them, and which rows do is a matter of chance.
+    """
+
+    hashes: Ints  # distinct, in order
+    counts: Ints
+    ceiling: int
+
+
+def remember(hashes: Ints) -> Fingerprints:
+    """Keep the lowest hashes."""
+    distinct, counts = np.unique(hashes, return_counts=True)
+    kept = distinct[:_MAX_REMEMBERED].copy()
+    return Fingerprints(
+        hashes=kept,
+        counts=counts[: len(kept)].astype(np.uint32),
+        ceiling=2**63 - 1 if len(kept) == len(distinct) else int(kept[-1]),
+    )
+
+
+def recall(fingerprints: Fingerprints, hashes: Ints) -> Ints:
+    """How many remembered rows have each of these hashes."""
+    known = fingerprints["hashes"]
+    places = np.searchsorted(known, hashes).clip(max=len(known) - 1)
+    return np.where(known[places] == hashes, fingerprints["counts"][places], 0)
+
+
+def hash_rows(X: Data, columns: slice = slice(None)) -> Ints:
+    """A 63-bit hash of each row's values, whatever holds them and in whatever dtype.
+
+    Numbers count in single precision, as the trees see them.
+    """
+    if not hasattr(X, "shape"):
+        is_table = len(X) and isinstance(X[0], list | tuple | np.ndarray)
+        is_table = is_table and len({np.size(row) for row in X}) == 1
+        X = np.array(X, dtype=object) if is_table else np.fromiter(X, object, len(X))
+    if not (sparse.issparse(X) or hasattr(X, "columns")):
+        X = np.asarray(X).reshape(count_rows(X), -1)
+    # A sum of values times random keys, in which a zero counts nothing, stored or not.
+    keys = np.zeros(X.shape[1], dtype=np.uint64)
+    keys[columns] = _scramble(np.arange(1, len(keys) + 1, dtype=np.uint64))[columns] | 1
+    sums = np.zeros(X.shape[0], dtype=np.uint64)
+    for rows, used, codes in _pieces(X):
+        sums[rows] += codes @ keys[used]
+    return (_scramble(sums) >> 1).astype(np.int64)
+
+
+def _pieces(X: Data) -> Iterator[tuple[slice, slice, Any]]:
+    """Rectangles of X, with a 32-bit code for each value."""
+    every = slice(None)
+    if sparse.issparse(X):
+        X = sparse.csr_array(X)
+        parts = _number_codes(X.data), X.indices, X.indptr
+        yield every, every, sparse.csr_array(parts, shape=X.shape)
+    elif isinstance(X, np.ndarray) and X.dtype.kind in "biuf":
+        for rows in blocks(len(X), max(X.shape[1], 1)):
+            yield rows, every, _number_codes(X[rows])
+    else:
+        for j in range(X.shape[1]):
+            values = np.asarray(take_columns(X, np.array([j]))).reshape(X.shape[0], -1)
+            yield every, slice(j, j + 1), _column_codes(values)[:, None]
+
+
+def _column_codes(values: Any) -> Ints:
+    if values.dtype.kind in "biuf" and values.shape[1] == 1:
+        return _number_codes(values[:, 0])
+    if values.dtype.kind in "mM":  # The same instant, in whatever unit
+        values = values.astype(f"{values.dtype.kind}8[us]")
+    cells = (values[:, 0] if values.shape[1] == 1 else values).tolist()
+    is_number = np.array([isinstance(cell, Real | None) for cell in cells], dtype=bool)
+    codes = np.array(
+        [crc32(str(cell).encode(errors="replace")) for cell in cells], dtype=np.uint64
+    )
+    numbers = [cells[row] for row in np.flatnonzero(is_number)]
+    codes[is_number] = _number_codes(np.array(numbers, dtype=float))
+    return codes
+
+
+def _number_codes(values: Any) -> Ints:
+    with np.errstate(over="ignore", invalid="ignore"):
+        single = values.astype(np.float32) + np.float32(0)  # The sum turns -0 into 0.
+    return np.where(np.isnan(single), _NAN, single.view(np.uint32)).astype(np.uint64)
+
+
+def _scramble(bits: Ints) -> Ints:
+    """The output function of the SplitMix64 generator."""
+    bits = bits * np.uint64(0x9E3779B97F4A7C15)
+    bits = (bits ^ (bits >> 30)) * np.uint64(0xBF58476D1CE4E5B9)
+    bits = (bits ^ (bits >> 27)) * np.uint64(0x94D049BB133111EB)
+    return bits ^ (bits >> 31)
