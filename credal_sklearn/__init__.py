@@ -1,7 +1,11 @@
 """Classifiers that know when not to answer."""
 
 from ._utils.wrappers import unwrap
-from .ensemble import CredalEnsembleClassifier, CredalRandomForestClassifier
+from .ensemble import (
+    CredalEnsembleClassifier,
+    CredalRandomForestClassifier,
+    CredalStackingClassifier,
+)
 from .linear_model import PossibilisticLogisticRegression
 from .model_selection import compare_measures
 from .predictions import Predictions, predict_details
@@ -13,6 +17,7 @@ __version__ = "0.1.0"
 __all__ = [
     "CredalEnsembleClassifier",
     "CredalRandomForestClassifier",
+    "CredalStackingClassifier",
     "ErrorScorer",
     "NoveltyScorer",
     "PossibilisticLogisticRegression",

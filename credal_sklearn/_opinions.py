@@ -1,14 +1,16 @@
 """Second opinions: two smooth classifiers, which err in other places than trees do.
 
 Both are ridge regressions on the class indicators, because those give each training
-row's leave-one-out prediction in closed form.
+row's leave-one-out prediction in closed form. The stacked classifier's kernel members
+are made of the same parts.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Any, TypedDict
 
 import numpy as np
-from scipy import sparse
+from scipy import linalg, sparse
 from sklearn.utils import check_array, check_random_state
 
 from ._utils.arrays import blocks, dot
@@ -19,14 +21,20 @@ _MAX_COLUMNS = 256
 _N_LANDMARKS = 200
 _CLIP = 5.0  # standard deviations
 _KERNEL_PENALTY = 0.03
+_INTERCEPT_PENALTY = 0.01
 
 
-class Opinions(TypedDict):
-    """The two regressions, as they are stored in a fitted scorer."""
+class Scaling(TypedDict):
+    """How a table's columns are standardised."""
 
     columns: Ints  # (d,): the columns of X in use
     mean: Floats  # (d,)
-    scale: Floats  # (d,)
+    scale: Floats  # (d,): infinite for a constant column
+
+
+class Opinions(Scaling):
+    """The two regressions, as they are stored in a fitted scorer."""
+
     landmarks: Floats  # (L, d): standardised training rows
     coefs: list[Floats]  # (d + 1, K) and (L + 1, K)
 
@@ -41,43 +49,24 @@ def fit_opinions(
     if not _is_numeric(X):
         return None, np.empty((len(truth), 0, n_classes))
     table = _as_table(X)
-    # A wide table is usually a sparse one, whose fullest columns say the most.
-    filled = np.asarray((table != 0).sum(axis=0)).ravel()
-    columns = np.sort(np.argsort(-filled, kind="stable")[:_MAX_COLUMNS])
     used = np.flatnonzero(weights)
     sample = check_random_state(random_state).permutation(used)[:10_000]
-    values = np.ma.masked_invalid(_dense(table[sample], columns))
-    spread = values.std(axis=0).filled(0)
-    varies = values.max(axis=0).filled(0) > values.min(axis=0).filled(0)
-    model = Opinions(
-        columns=columns,
-        mean=values.mean(axis=0).filled(0),
-        scale=np.where(varies, spread, np.inf),
-        landmarks=np.empty(0),
-        coefs=[],
-    )
-    model["landmarks"] = _standardize(model, table[sample[:_N_LANDMARKS]])
+    columns = fullest_columns(table)
+    scaling = fit_scaling(dense_columns(table[sample], columns), columns)
+    landmarks = standardize(scaling, table[sample[:_N_LANDMARKS]])
+    model = Opinions(**scaling, landmarks=landmarks, coefs=[])
 
     weights = weights / weights[used].mean()
     targets = (truth[:, None] == np.arange(n_classes)).astype(float)
-    sizes = len(columns) + 1, len(model["landmarks"]) + 1
-    penalties = len(columns), _KERNEL_PENALTY
-    grams = [
-        np.diag([p] * (n - 1) + [1e-2]) for n, p in zip(sizes, penalties, strict=True)
-    ]
-    moments = [np.zeros((n, n_classes)) for n in sizes]
-    for rows, which, basis in _bases(model, table):
-        weighted = basis.T * weights[rows]
-        grams[which] += weighted @ basis
-        moments[which] += weighted @ targets[rows]
-    inverses = [np.linalg.inv(gram) for gram in grams]
-    model["coefs"] = [a @ b for a, b in zip(inverses, moments, strict=True)]
-
+    penalties = (
+        len(columns) * np.eye(len(columns)),
+        _KERNEL_PENALTY * np.eye(len(landmarks)),
+    )
     scores = np.empty((len(truth), 2, n_classes))
-    for rows, which, basis in _bases(model, table):
-        leverage = (weights[rows] * dot(basis @ inverses[which], basis))[:, None]
-        fitted = basis @ model["coefs"][which]
-        scores[rows, which] = (fitted - leverage * targets[rows]) / (1 - leverage)
+    for which, penalty in enumerate(penalties):
+        bases = partial(_bases, model, table, which)
+        coef, scores[:, which] = fit_ridge(bases, targets, weights, penalty)
+        model["coefs"].append(coef)
     return model, scores
 
 
@@ -87,9 +76,70 @@ def predict_opinions(model: Opinions | None, X: Data) -> Floats:
         return np.empty((count_rows(X), 0, 0))
     table = _as_table(X)
     scores = np.empty((table.shape[0], 2, model["coefs"][0].shape[1]))
-    for rows, which, basis in _bases(model, table):
-        scores[rows, which] = _times(basis, model["coefs"][which])
+    for which, coef in enumerate(model["coefs"]):
+        for rows, basis in _bases(model, table, which):
+            scores[rows, which] = _times(_with_intercept(basis), coef)
     return scores
+
+
+def fit_ridge(
+    bases: Callable[[], Iterator[tuple[slice, Floats]]],
+    targets: Floats,
+    weights: Floats,
+    penalty: Floats,
+) -> tuple[Floats, Floats]:
+    """The (L + 1, K) coefficients, intercepts last, and (n, K) leave-one-out scores.
+
+    ``bases()`` yields blocks of rows and their L inputs; ``penalty`` is (L, L).
+    """
+    gram = linalg.block_diag(penalty, _INTERCEPT_PENALTY)
+    moments = np.zeros((len(gram), targets.shape[1]))
+    for rows, basis in bases():
+        roots = np.sqrt(weights[rows, None])
+        weighted = _with_intercept(basis) * roots
+        gram += weighted.T @ weighted
+        moments += weighted.T @ (targets[rows] * roots)
+    factor = linalg.cholesky(gram.T, lower=True, overwrite_a=True)
+    coef = linalg.cho_solve((factor, True), moments)
+
+    scores = np.empty(targets.shape)
+    for rows, basis in bases():
+        basis = _with_intercept(basis)
+        whitened = linalg.solve_triangular(factor, basis.T, lower=True).T
+        # Under an enormous weight, rounding could take a leverage to 1.
+        leverage = np.minimum(weights[rows] * dot(whitened, whitened), 1 - 1e-12)
+        fitted = basis @ coef - leverage[:, None] * targets[rows]
+        scores[rows] = fitted / (1 - leverage[:, None])
+    return coef, scores
+
+
+def fullest_columns(table: Any) -> Ints:
+    """The columns to keep of a wide table, which is usually a sparse one."""
+    filled = np.asarray((table != 0).sum(axis=0)).ravel()
+    return np.sort(np.argsort(-filled, kind="stable")[:_MAX_COLUMNS])
+
+
+def fit_scaling(values: Floats, columns: Ints) -> Scaling:
+    """The means and spreads of ``values``, which are these columns of a table."""
+    known = np.ma.masked_invalid(values)
+    varies = known.max(axis=0).filled(0) > known.min(axis=0).filled(0)
+    scale = np.where(varies, known.std(axis=0).filled(0), np.inf)
+    return Scaling(columns=columns, mean=known.mean(axis=0).filled(0), scale=scale)
+
+
+def standardize(scaling: Scaling, table: Any, clip: float = _CLIP) -> Floats:
+    """Dense standard scores, with 0 for a missing value."""
+    values = dense_columns(table, scaling["columns"])
+    centered = np.nan_to_num(values - scaling["mean"], posinf=1e38, neginf=-1e38)
+    return np.clip(centered / scaling["scale"], -clip, clip)
+
+
+def dense_columns(table: Any, columns: Ints) -> Floats:
+    """Some columns of a dense or sparse table, as an array."""
+    values = table[:, columns]
+    return (values.toarray() if sparse.issparse(values) else values).astype(
+        float, order="C"
+    )
 
 
 def _is_numeric(X: Data) -> bool:
@@ -108,32 +158,22 @@ def _as_table(X: Data) -> Any:
     )
 
 
-def _dense(table: Any, columns: Ints) -> Floats:
-    values = table[:, columns]
-    return (values.toarray() if sparse.issparse(values) else values).astype(
-        float, order="C"
-    )
-
-
-def _standardize(model: Opinions, table: Any) -> Floats:
-    centered = np.nan_to_num(
-        _dense(table, model["columns"]) - model["mean"], posinf=1e38, neginf=-1e38
-    )
-    return np.clip(centered / model["scale"], -_CLIP, _CLIP)
-
-
 def _times(rows: Floats, matrix: Floats) -> Floats:
     """``rows @ matrix`` row by row, so that rounding does not depend on the batch."""
     return np.matmul(rows[:, None, :], matrix)[:, 0]
 
 
-def _bases(model: Opinions, table: Any) -> Iterator[tuple[slice, int, Floats]]:
-    """For each block of rows, the inputs of the linear and of the kernel regression."""
+def _with_intercept(basis: Floats) -> Floats:
+    return np.column_stack([basis, np.ones(len(basis))])
+
+
+def _bases(model: Opinions, table: Any, which: int) -> Iterator[tuple[slice, Floats]]:
+    """For each block of rows, the inputs of the linear (0) or kernel (1) regression."""
     landmarks = model["landmarks"]
     for rows in blocks(table.shape[0], _MAX_COLUMNS):
-        values = _standardize(model, table[rows])
-        squares = dot(values, values)[:, None] + dot(landmarks, landmarks)
-        distances = squares - 2 * _times(values, landmarks.T)
-        similarities = np.exp(-distances / (2 * values.shape[1]))
-        for which, basis in enumerate((values, similarities)):
-            yield rows, which, np.column_stack([basis, np.ones(len(basis))])
+        values = standardize(model, table[rows])
+        if which:
+            squares = dot(values, values)[:, None] + dot(landmarks, landmarks)
+            distances = squares - 2 * _times(values, landmarks.T)
+            values = np.exp(-distances / (2 * values.shape[1]))
+        yield rows, values

@@ -6,7 +6,7 @@ from sklearn.frozen import FrozenEstimator
 from .._crossfit import Sample, cross_fit, fit_classifier
 from .._utils.metadata import Metadata
 from .._utils.rows import take_rows
-from .._utils.splits import stratified_folds
+from .._utils.splits import Splits, stratified_folds
 from .._utils.typing import Bools, Data, Estimator, Floats, Ints, Labels
 from .._utils.wrappers import thaw
 from .boxes import Boxes, box_distances, fit_boxes, numeric_values
@@ -43,26 +43,42 @@ def novelty_of(ensemble: Estimator, boxes: Boxes, X: Data, leaves: Ints) -> Floa
 
 
 def fit_novelty(
-    model: Estimator, leaf_rows: Ints, X: Data, y: Labels, used: Bools, share: float
+    model: Estimator,
+    leaf_rows: Ints,
+    X: Data,
+    y: Labels,
+    used: Bools,
+    share: float,
+    splits: Splits | None = None,
 ) -> tuple[Boxes, float, float]:
-    """The boxes, the novelty that ``share`` of new rows exceed, and a scale past it."""
+    """The boxes, the novelty that ``share`` of new rows exceed, and a scale past it.
+
+    ``splits`` of the used rows, if given, say which rows are new to which.
+    """
     ensemble, is_frozen = thaw(model), isinstance(model, FrozenEstimator)
     boxes, leaves, draws = box_training_rows(ensemble, leaf_rows, X, used, is_frozen)
     in_bag = (draws > 0) & used[:, None]
     n_trees = (~in_bag).sum(axis=1)
     rows = used & (n_trees > 0)
-    if ensemble.bootstrap and rows.any() and has_out_of_bag_rows(draws):
+    if (
+        splits is None
+        and ensemble.bootstrap
+        and rows.any()
+        and has_out_of_bag_rows(draws)
+    ):
         distances = box_distances(boxes, numeric_values(ensemble, X), leaves)
         distances[in_bag] = 0
         usual = distances.sum(axis=1, dtype=float)[rows] / n_trees[rows]
     else:
-        usual = _out_of_fold_novelty(ensemble, take_rows(X, used), y[used])
+        usual = _out_of_fold_novelty(ensemble, take_rows(X, used), y[used], splits)
     # With Weibull's positions, a new row exceeds a quantile as often as it should.
     median, threshold = np.quantile(usual, [0.5, 1 - share], method="weibull")
     return boxes, float(threshold), float(max((threshold - median) / 2, 1e-9))
 
 
-def _out_of_fold_novelty(ensemble: Estimator, X: Data, y: Labels) -> Floats:
+def _out_of_fold_novelty(
+    ensemble: Estimator, X: Data, y: Labels, splits: Splits | None
+) -> Floats:
     def fit(train: Sample) -> tuple[Estimator, Ints, Boxes]:
         model = fit_classifier(ensemble, train)
         leaf_rows, used = number_leaves(model), np.ones(len(train.y), bool)
@@ -78,7 +94,9 @@ def _out_of_fold_novelty(ensemble: Estimator, X: Data, y: Labels) -> Floats:
         return novelty_of(model, boxes, test.X, leaves)
 
     sample = Sample(X, y, Metadata(len(y)), seed=None)
-    folds = cross_fit(fit, predict, sample, stratified_folds(y, 5, random_state=0))
+    folds = cross_fit(
+        fit, predict, sample, splits or stratified_folds(y, 5, random_state=0)
+    )
     return np.concatenate([fold.output for fold in folds])
 
 

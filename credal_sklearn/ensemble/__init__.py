@@ -3,5 +3,10 @@
 from ._base import BaseCredalEnsemble as BaseCredalEnsemble
 from ._ensemble import CredalEnsembleClassifier
 from ._forest import CredalRandomForestClassifier
+from ._stacking import CredalStackingClassifier
 
-__all__ = ["CredalEnsembleClassifier", "CredalRandomForestClassifier"]
+__all__ = [
+    "CredalEnsembleClassifier",
+    "CredalRandomForestClassifier",
+    "CredalStackingClassifier",
+]

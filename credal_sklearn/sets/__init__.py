@@ -7,6 +7,7 @@ from ._ensemble import EnsembleCredalSet
 from ._intervals import ProbabilityIntervals
 from ._log_odds import BinaryLogOddsIntervals as BinaryLogOddsIntervals
 from ._log_odds import LogOddsIntervals as LogOddsIntervals
+from ._log_odds import PooledLogOddsIntervals as PooledLogOddsIntervals
 from ._prior import ImprecisePrior as ImprecisePrior
 from ._widened import WidenedCredalSet as WidenedCredalSet
 

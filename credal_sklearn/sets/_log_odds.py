@@ -1,13 +1,13 @@
 """Credal sets given by bounds on the log-odds between classes."""
 
-from itertools import combinations
 from typing import Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import softmax
 
-from .._utils.typing import Floats
+from .._utils.arrays import blocks, dot
+from .._utils.typing import Floats, Ints
 from . import ProbabilityIntervals
 from ._base import Rows
 
@@ -25,29 +25,44 @@ class LogOddsIntervals(ProbabilityIntervals):
     """
 
     def __init__(self, logits: Floats, radii: Floats) -> None:
-        # 1 / p_k is the sum over all classes j of the odds of j against k.
-        columns = np.ascontiguousarray(logits.T)
-        least, most = np.ones_like(columns), np.ones_like(columns)
-        pairs = combinations(range(len(columns)), 2)
-        with np.errstate(over="ignore"):
-            for (j, k), radius in zip(pairs, radii.T, strict=True):
-                for own, rival in (j, k), (k, j):
-                    log_odds = columns[rival] - columns[own]
-                    least[own] += np.exp(log_odds - radius)
-                    most[own] += np.exp(log_odds + radius)
-        super().__init__(1 / most.T, 1 / least.T, softmax(logits, axis=1))
-        self._logits, self._radii = logits, radii
+        self._radii = radii
+        self._enclose(logits)
+
+    def _enclose(self, logits: Floats) -> None:
+        self._logits, self.n_classes = logits, logits.shape[1]
         # Measures select rows for every pair of classes; they need not copy the radii.
         self._rows = np.arange(len(logits))
+        lower, upper = np.empty_like(logits), np.empty_like(logits)
+        for rows in blocks(len(logits), self.n_classes**2):
+            columns, radii = np.ascontiguousarray(logits[rows].T), self._all_radii(rows)
+            # 1 / p_k is the sum over all classes j of the odds of j against k.
+            log_odds = columns[:, None] - columns
+            with np.errstate(over="ignore"):
+                lower[rows] = 1 / np.exp(log_odds + radii).sum(axis=0).T
+                upper[rows] = 1 / np.exp(log_odds - radii).sum(axis=0).T
+        super().__init__(lower, upper, softmax(logits, axis=1))
+
+    def _all_radii(self, rows: slice) -> Floats:
+        """Of shape (n_classes, n_classes, rows), with a diagonal of zeros."""
+        pairs = self._radii[rows].T
+        radii = np.zeros((self.n_classes, self.n_classes, pairs.shape[1]))
+        first, second = np.triu_indices(self.n_classes, 1)
+        radii[first, second] = radii[second, first] = pairs
+        return radii
+
+    def _radius(self, first: Ints, second: Ints) -> Floats:
+        """The radius of one pair of classes in each row."""
+        low = np.minimum(first, second).astype(np.intp)
+        high = np.maximum(first, second).astype(np.intp)
+        pair = low * (2 * self.n_classes - low - 3) // 2 + high - 1
+        return self._radii[self._rows, np.where(low < high, pair, 0)]
 
     def lower_ratio(
         self, first: ArrayLike, second: ArrayLike, ceiling: ArrayLike = np.inf
     ) -> Floats:
         """See `CredalSet.lower_ratio`; it is the least odds between the classes."""
         first, second = self._as_classes(first), self._as_classes(second)
-        pair = np.zeros((self.n_classes, self.n_classes), dtype=int)
-        pair[np.triu_indices(self.n_classes, 1)] = range(self._radii.shape[1])
-        radius = self._radii[self._rows, (pair + pair.T)[first, second]]
+        radius = self._radius(first, second)
         log_odds = self._logits[self._rows, first] - self._logits[self._rows, second]
         with np.errstate(over="ignore"):
             return np.minimum(np.exp(log_odds - radius), ceiling)
@@ -56,6 +71,44 @@ class LogOddsIntervals(ProbabilityIntervals):
         subset = super()._subset(rows)
         subset._rows = self._rows[rows]
         return subset
+
+
+class PooledLogOddsIntervals(LogOddsIntervals):
+    """The same for ``scores @ weights + biases``, with those two in an ellipsoid.
+
+    Radii are computed where they are needed, so no row holds one for each pair.
+
+    Parameters
+    ----------
+    logits : ndarray of shape (n_rows, n_classes)
+        The logits at the ellipsoid's centre.
+    scores : ndarray of shape (n_rows, n_classes, n_weights)
+        What the weights multiply.
+    shape : ndarray of shape (n_weights + n_classes, n_weights + n_classes)
+        The ellipsoid reaches ``sqrt(v @ shape @ v)`` along a vector v.
+    """
+
+    def __init__(self, logits: Floats, scores: Floats, shape: Floats) -> None:
+        self._scores, size = scores, scores.shape[2]
+        self._of_weights, self._of_both = shape[:size, :size], shape[:size, size:]
+        self._of_biases = shape[size:, size:]
+        self._enclose(logits)
+
+    def _all_radii(self, rows: slice) -> Floats:
+        scores = self._scores[rows]
+        right = self._of_weights @ scores.transpose(0, 2, 1) + 2 * self._of_both
+        products = np.ascontiguousarray(
+            (scores @ right + self._of_biases).transpose(1, 2, 0)
+        )
+        halves = products.diagonal().T - products
+        return np.sqrt(np.maximum(halves + halves.transpose(1, 0, 2), 0))
+
+    def _radius(self, first: Ints, second: Ints) -> Floats:
+        gaps = self._scores[self._rows, first] - self._scores[self._rows, second]
+        both, biases = self._of_both.T, self._of_biases
+        right = dot(gaps[:, None], self._of_weights) + 2 * (both[first] - both[second])
+        own = biases[first, first] + biases[second, second] - 2 * biases[first, second]
+        return np.sqrt(np.maximum(dot(gaps, right) + own, 0))
 
 
 class BinaryLogOddsIntervals(ProbabilityIntervals):

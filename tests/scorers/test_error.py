@@ -81,7 +81,9 @@ def test_second_opinions_are_left_one_out(data, rng):
     weights = rng.uniform(0.5, 1.5, 40)
     weights /= weights.mean()
     model, scores = _opinions.fit_opinions(X[:40], y[:40], 3, weights, 0)
-    for _, which, basis in _opinions._bases(model, X[:40].astype(np.float32)):
+    for which in range(2):
+        ((_, basis),) = _opinions._bases(model, X[:40].astype(np.float32), which)
+        basis = np.column_stack([basis, np.ones(40)])
         penalties = [[6] * 6, [0.03] * 40][which] + [0.01]
         for row in range(5):
             others = basis.T * weights * (np.arange(40) != row)

@@ -1,0 +1,175 @@
+"""The members' probabilities for rows that they have not learned from."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import partial
+from itertools import pairwise
+from numbers import Integral
+from typing import Any, NamedTuple
+
+import numpy as np
+from sklearn.frozen import FrozenEstimator
+
+from .._crossfit import Sample, cross_fit, fit_classifier
+from .._utils.arrays import as_probabilities
+from .._utils.cloning import seeded_clone
+from .._utils.fingerprints import hash_rows
+from .._utils.relabel import ConsecutiveLabels
+from .._utils.splits import Splits, make_splits
+from .._utils.typing import Data, Estimator, Floats, Ints, Labels
+from .._utils.validation import as_labels, encode_labels
+from ._stacking_members import Member
+
+# Fewer distinct rows than this are all that there is to learn from, copies or not.
+_MIN_DISTINCT, _MIN_DISTINCT_A_CLASS = 20, 3
+
+
+class Plan(NamedTuple):
+    """Which rows the members learn from, and which the pool does."""
+
+    train: Ints  # for the members that are kept
+    splits: Splits
+    held_out: Ints  # the splits' held-out rows, one after another
+    evidence: Floats  # of each of those; it adds up to the number of distinct ones
+
+
+def find_originals(X: Data, y: Labels, hashes: Ints, used: Ints) -> Ints:
+    """For each used row, the first of which it is a copy; else the row itself.
+
+    A member that has learned a row's copy only seems to predict it. But in a coarse
+    table, equal rows are separate observations, and future rows will be equal too.
+    """
+    originals = np.arange(len(y))
+    _, first, cells, counts = np.unique(
+        hashes[used], return_index=True, return_inverse=True, return_counts=True
+    )
+    classes, truth = np.unique(y[used], return_inverse=True)
+    _, earliest, pairs = np.unique(
+        cells * len(classes) + truth, return_index=True, return_inverse=True
+    )
+    repeated = counts > 1
+    if (
+        repeated.any()
+        and len(first) >= max(_MIN_DISTINCT, _MIN_DISTINCT_A_CLASS * len(classes))
+        # Copies keep their label.
+        and len(earliest) - len(first) <= 0.1 * repeated.sum()
+        and not _is_coarse(X, used[first], repeated)
+    ):
+        originals[used] = used[earliest[pairs]]
+    return originals
+
+
+def _is_coarse(X: Data, distinct: Ints, repeated: Any) -> bool:
+    """Whether most repeated rows equal yet others, but for a quarter of the columns."""
+    shape = np.shape(X[:1] if isinstance(X, list) else X)
+    if len(shape) < 2:  # Documents do not coincide.
+        return False
+    edges = np.unique(np.linspace(0, np.prod(shape[1:]), 5).astype(int))
+    shares = []
+    for start, stop in pairwise(edges):
+        rest = hash_rows(X, slice(start)) ^ (hash_rows(X, slice(stop, None)) >> 1)
+        _, cells, counts = np.unique(
+            rest[distinct], return_inverse=True, return_counts=True
+        )
+        shares.append(np.mean(counts[cells[repeated]] > 1))
+    return bool(np.mean(shares) > 0.5)
+
+
+def make_plan(
+    cv: Any, sample: Sample, weights: Floats, originals: Ints, keep_copies: bool
+) -> Plan:
+    """Hold out originals only, and never from a fit on their copies.
+
+    ``cv=None`` holds out all of them, for members that are fitted already.
+    """
+    used = np.flatnonzero(weights)
+    distinct = np.unique(originals[used])
+    train, groups = used if keep_copies else distinct, sample.metadata.splitter
+    if cv is None:
+        splits = [(used[:0], distinct)]
+    elif isinstance(cv, Integral):
+        folds = make_splits(cv, None, sample.y[distinct], groups, sample.seed)
+        splits = [(train, distinct[test]) for _, test in folds]
+    else:
+        folds = make_splits(cv, sample.X, sample.y, groups, sample.seed)
+        splits = [(a[np.isin(a, train)], b[np.isin(b, distinct)]) for a, b in folds]
+    splits = [(a[~np.isin(originals[a], b)], b) for a, b in splits]
+    splits = [(a, b) for a, b in splits if b.size and (a.size or cv is None)]
+    if not splits:
+        raise ValueError(
+            "cv must hold out some rows and train on others, not counting copies and "
+            "rows of zero weight."
+        )
+    held_out = np.concatenate([test for _, test in splits])
+    turns = np.bincount(held_out)
+    evidence = np.bincount(originals, weights)[held_out] / turns[held_out]
+    evidence *= np.count_nonzero(turns) / evidence.sum()
+    return Plan(train, splits, held_out, evidence)
+
+
+def fit_member(
+    member: Member, sample: Sample, plan: Plan, classes: Labels, n_jobs: int | None
+) -> tuple[Estimator, Floats]:
+    """The fitted member, and its probabilities for the plan's held-out rows."""
+    estimator = member.estimator
+    if isinstance(estimator, FrozenEstimator):
+        return estimator, member_proba(estimator, sample.take(plan.held_out).X, classes)
+    train = sample.take(plan.train)
+    if member.holds_out:
+        model = seeded_clone(estimator, train.seed)
+        proba = model.fit_held_out(train.X, train.y, train.metadata.weights)
+        return model, proba[np.searchsorted(plan.train, plan.held_out)]
+    folds = cross_fit(
+        partial(_fit_fold, estimator),
+        partial(_predict_fold, classes),
+        sample,
+        plan.splits,
+        n_jobs=n_jobs,
+    )
+    return _fit(estimator, train), np.concatenate([fold.output for fold in folds])
+
+
+def member_proba(model: Estimator, X: Data, classes: Labels) -> Floats:
+    """A member's probabilities, with 0 for the classes that it does not know."""
+    known = as_probabilities(
+        model.predict_proba(X), "predict_proba", ("n_rows", "n_classes")
+    )
+    proba = np.zeros((len(known), len(classes)))
+    proba[:, encode_labels(as_labels(model.classes_), classes)] = known
+    return proba
+
+
+@contextmanager
+def blame(name: str) -> Iterator[None]:
+    """Name the member in any error, which keeps its kind if that is a usual one."""
+    try:
+        yield
+    except Exception as error:
+        kinds = ValueError, TypeError, MemoryError, Warning
+        kind = next((k for k in kinds if isinstance(error, k)), RuntimeError)
+        raise kind(
+            f"The member {name!r} failed with {type(error).__name__}: {error}"
+        ) from error
+
+
+def _fit(estimator: Estimator, sample: Sample) -> Estimator:
+    try:
+        return fit_classifier(estimator, sample)
+    except ValueError:
+        if sample.y.dtype.kind in "iuf" and sample.y.min() >= 0:
+            raise
+        # XGBoost takes no labels but 0, 1, 2. Any other trouble comes again.
+        model = ConsecutiveLabels(seeded_clone(estimator, sample.seed))
+        return fit_classifier(model, sample)
+
+
+def _fit_fold(estimator: Estimator, train: Sample) -> Any:
+    """A fitted member, or else the only label that it would have seen."""
+    labels = np.unique(train.y)
+    return _fit(estimator, train) if len(labels) > 1 else labels
+
+
+def _predict_fold(classes: Labels, model: Any, test: Sample) -> Floats:
+    if isinstance(model, np.ndarray):
+        return np.tile(classes == model, (len(test.y), 1)).astype(float)
+    return member_proba(model, test.X, classes)

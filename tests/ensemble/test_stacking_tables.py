@@ -1,0 +1,124 @@
+"""The default members, on tables as users hold them."""
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy import sparse
+
+from credal_sklearn import CredalStackingClassifier
+from credal_sklearn.ensemble._stacking_table import TableEncoder
+
+pytestmark = pytest.mark.usefixtures("small_members")
+
+COLUMNS = {
+    "size": [1.5, None, 3.0, 4.0],
+    "town": ["b", "a", None, "b"],
+    "count": [1, 2, None, 4],
+    "flag": [True, None, False, True],
+}
+# Indicators of a missing town, of a and of b; the three numbers; the town's code.
+ENCODED = [
+    [0, 0, 1, 1.5, 1, 1, 2],
+    [0, 1, 0, np.nan, 2, np.nan, 1],
+    [1, 0, 0, 3, np.nan, 0, 0],
+    [0, 0, 1, 4, 4, 1, 2],
+]
+TABLES = {
+    "pandas": pd.DataFrame(COLUMNS, index=[9, 3, 3, 0]),
+    "nullable": pd.DataFrame(COLUMNS).convert_dtypes(),
+    "objects": pd.DataFrame(COLUMNS).convert_dtypes().astype(object),
+    "category": pd.DataFrame(COLUMNS).astype({"town": "category"}),
+    "polars": pl.DataFrame(COLUMNS),
+    "polars category": pl.DataFrame(COLUMNS).cast({"town": pl.Categorical}),
+    "polars enum": pl.DataFrame(COLUMNS).cast({"town": pl.Enum(["b", "a"])}),
+    "list": [list(row) for row in zip(*COLUMNS.values(), strict=True)],
+}
+
+
+def fit(X, y):
+    return CredalStackingClassifier(cv=2, random_state=0).fit(X, y)
+
+
+@pytest.mark.parametrize("table", TABLES.values(), ids=TABLES)
+def test_every_container_is_encoded_alike(table):
+    encoder = TableEncoder().fit(table)
+    assert_array_equal(encoder.transform(table), ENCODED)
+    assert_array_equal(encoder.transform(table[2:3]), ENCODED[2:3])
+
+
+def test_whole_numbers_stay_the_same_category_beside_a_missing_one():
+    def frame(values):
+        return pd.DataFrame({"shop": pd.Categorical(values)})
+
+    encoded = TableEncoder().fit(frame([7, 8])).transform(frame([8, None, 9]))
+    assert_array_equal(encoded, [[0, 1, 1], [0, 0, np.nan], [0, 0, np.nan]])
+
+
+def test_a_list_keeps_its_numbers_beside_text():
+    assert_array_equal(TableEncoder().fit([[1, "a"], [2, "b"]]).categorical_, [0, 1])
+
+
+def test_columns_that_cannot_be_read_are_named():
+    dates = pd.DataFrame({"day": pd.date_range("2020", periods=2)})
+    encoder = TableEncoder().fit(dates)
+    with pytest.raises(TypeError, match="'day'.*datetime"):
+        encoder.transform(dates)
+    with pytest.raises(ValueError, match="'day' must hold numbers.*Monday"):
+        encoder.transform(pd.DataFrame({"day": ["Monday"]}))
+
+
+def test_a_frame_with_gaps_names_and_unseen_categories(rng):
+    frame = pd.DataFrame(
+        {
+            "x": np.where(rng.random(400) < 0.1, np.nan, rng.normal(size=400)),
+            "colour": pd.Categorical(rng.choice(["red", "green", "blue"], 400)),
+            "name": [f"person {i}" for i in range(400)],
+            "empty": np.nan,
+        }
+    )
+    y = np.where((frame.colour == "red") ^ (frame.x > 0), "yes", "no")
+    model = CredalStackingClassifier(cv=2, novelty=0.01, random_state=0)
+    assert model.fit(frame[:300], y[:300]).score(frame[300:], y[300:]) > 0.85
+    assert np.isfinite(model.predict_interval(frame[:5].assign(colour="pink"))).all()
+
+
+def test_sparse_input_is_never_filled(rng, monkeypatch):
+    y = np.arange(200) % 2
+    words = np.column_stack([y, rng.integers(2, 20_000, size=(200, 5))])
+    X = sparse.csr_array(
+        (
+            np.ones(1200),
+            words.ravel().astype(np.int32),
+            np.arange(0, 1201, 6, np.int32),
+        ),
+        shape=(200, 20_000),
+    )
+    dense, toarray = X[150:].toarray(), sparse.csr_array.toarray
+
+    def narrow_only(self, *args, **kwargs):
+        assert self.shape[1] <= 256
+        return toarray(self, *args, **kwargs)
+
+    monkeypatch.setattr(sparse.csr_array, "toarray", narrow_only)
+    model = fit(X[:150].tocsc(), y[:150])
+    assert model.score(X[150:], y[150:]) == 1
+    assert_allclose(model.predict_proba(dense), model.predict_proba(X[150:]))
+
+
+@pytest.mark.parametrize(
+    ("n_rows", "n_columns", "n_classes"), [(30, 4, 3), (500, 10, 100), (40, 5000, 2)]
+)
+def test_awkward_sizes_with_a_class_of_one_row(n_rows, n_columns, n_classes, rng):
+    y = np.arange(n_rows) % n_classes
+    centres = 4 * rng.normal(size=(n_classes, n_columns))
+    X, X_test = centres[y] + rng.normal(size=(2, n_rows, n_columns))
+    model = fit(X, np.r_[y[:-1], n_classes])
+    assert model.score(X_test, y) > 0.85
+    assert model.predict_interval(X_test[:9]).shape == (9, n_classes + 1, 2)
+
+
+def test_constant_columns_give_the_classes_shares():
+    proba = fit(np.ones((120, 2)), np.arange(120) % 4 == 0).predict_proba([[1, 1]])
+    assert_allclose(proba, [[0.75, 0.25]], atol=0.05)
