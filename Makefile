@@ -6,7 +6,7 @@ BENCHMARKS = paper abstention scores possibility speed
 
 .PHONY: demo test test-lowest test-latest test-versions test-install lint docs benchmarks
 
-demo: $(VENV)/has-plot
+demo: $(VENV)/has-fast $(VENV)/has-plot
 	mkdir -p build
 	cd build && $(BIN)/python ../docs/examples/demo.py
 

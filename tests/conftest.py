@@ -3,6 +3,8 @@ import pytest
 from sklearn.datasets import make_classification
 from sklearn.ensemble import RandomForestClassifier
 
+from credal_sklearn._trees import walk
+
 
 def read_only(*arrays):
     for array in arrays:
@@ -46,6 +48,14 @@ def forest_calls(monkeypatch):
 
         monkeypatch.setattr(RandomForestClassifier, name, recorded)
 
+    def counted(*arguments):
+        start = len(calls)
+        leaves = original(*arguments)
+        calls[start:] = ["apply"]  # A walk is a walk, whether or not it is compiled.
+        return leaves
+
     for name in ("fit", "apply", "predict_proba"):
         record(name)
+    original = walk._walk
+    monkeypatch.setattr(walk, "_walk", counted)
     return calls

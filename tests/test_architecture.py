@@ -13,6 +13,7 @@ from credal_sklearn.plot import RiskCoverageDisplay
 PACKAGE = Path(credal_sklearn.__file__).parent
 # A module imports only from the rows above its own.
 LAYERS = [
+    ["_compiled"],
     ["_utils"],
     ["sets", "possibility"],
     ["measures", "decisions"],
@@ -53,7 +54,9 @@ def imported_names(path):
 def test_imports(path):
     own = path.relative_to(PACKAGE).parts[0].removesuffix(".py")
     libraries = {"numpy", "scipy", *sys.stdlib_module_names}
-    if own not in ("sets", "possibility"):
+    if own == "_compiled":
+        libraries |= {"numba", "llvmlite"}
+    elif own not in ("sets", "possibility"):
         libraries |= {"sklearn", "joblib"}
     for top, *rest in imported_names(path):
         if top == "credal_sklearn":

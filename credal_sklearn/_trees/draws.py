@@ -5,7 +5,7 @@ from numbers import Integral
 import numpy as np
 
 from .._utils.typing import Data, Estimator, Floats, Ints
-from .leaves import at_leaves, find_all_leaves
+from .walk import find_all_leaves
 
 
 def drawn_rows(ensemble: Estimator) -> list[Ints]:
@@ -28,7 +28,7 @@ def count_draws(ensemble: Estimator, leaves: Ints) -> Ints | None:
     draws = np.empty(leaves.shape, dtype=np.int32, order="F")
     for column, drawn in enumerate(samples):
         draws[:, column] = np.bincount(drawn, minlength=len(leaves))
-    n_rows, in_bag = at_leaves(ensemble, "n_node_samples"), draws > 0
+    n_rows, in_bag = _at_leaves(ensemble, "n_node_samples"), draws > 0
     copies = draws[in_bag] if _holds_copies(ensemble, samples) else None
     filled = np.bincount(leaves[in_bag], copies, minlength=len(n_rows))
     return draws if (filled >= n_rows).all() else None
@@ -44,13 +44,13 @@ def has_out_of_bag_rows(draws: Ints) -> bool:
     return not draws.all() and rates[heavy].sum() <= 0.05 * rates.sum()
 
 
-def leaf_evidence(ensemble: Estimator, leaf_rows: Ints, X: Data) -> Floats:
+def leaf_evidence(ensemble: Estimator, X: Data) -> Floats:
     """The number of rows behind each leaf, whatever their weights.
 
     A row that chance drew twice counts twice, as in the paper. Where weights decide the
     draw, each row counts once. X is read only if the trees' own counts will not do.
     """
-    sizes = at_leaves(ensemble, "n_node_samples")
+    sizes = _at_leaves(ensemble, "n_node_samples")
     samples = drawn_rows(ensemble) if ensemble.bootstrap else []
     if not samples:
         return sizes
@@ -59,7 +59,7 @@ def leaf_evidence(ensemble: Estimator, leaf_rows: Ints, X: Data) -> Floats:
         totals += np.bincount(drawn, minlength=len(totals))
 
     def recount(once: bool, otherwise: Floats) -> Floats:
-        leaves = find_all_leaves(ensemble, leaf_rows, X)
+        leaves = find_all_leaves(ensemble, X)
         if (draws := count_draws(ensemble, leaves)) is None:
             return otherwise
         counts = draws > 0 if once else draws
@@ -69,10 +69,17 @@ def leaf_evidence(ensemble: Estimator, leaf_rows: Ints, X: Data) -> Floats:
         has_copies = _holds_copies(ensemble, samples)
         return recount(True, np.ones(len(sizes))) if has_copies else sizes
     if _weighs_by_draws_alone(ensemble, samples):
-        evidence = at_leaves(ensemble, "weighted_n_node_samples")
+        evidence = _at_leaves(ensemble, "weighted_n_node_samples")
     else:
         evidence = recount(False, sizes)
     return evidence * _deflation(ensemble.max_samples, len(samples[-1]), totals)
+
+
+def _at_leaves(ensemble: Estimator, attribute: str) -> Floats:
+    """One of the trees' arrays of nodes, for the leaves alone."""
+    trees = (member.tree_ for member in ensemble.estimators_)
+    values = [getattr(tree, attribute)[tree.children_left < 0] for tree in trees]
+    return np.concatenate(values, dtype=float)
 
 
 def _holds_copies(ensemble: Estimator, samples: list[Ints]) -> bool:

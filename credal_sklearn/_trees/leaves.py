@@ -1,87 +1,58 @@
-"""The leaves of all trees of an ensemble, numbered as rows of one table."""
+"""The table of an ensemble's leaves, and the estimates in them."""
+
+from typing import Any, TypedDict
 
 import numpy as np
+from joblib import parallel_config
 
-from .._utils.arrays import blocks
-from .._utils.rows import map_chunks
+from .._compiled import kernels
+from .._utils.sums import mix_rows
 from .._utils.typing import Data, Estimator, Floats, Ints
 from ..possibility import bernoulli_cut
-from .members import FORESTS, apply_trees
-
-# Two copies in the forest's apply, and the leaves' numbers.
-BYTES_PER_TREE = 24
-
-
-def number_leaves(ensemble: Estimator) -> Ints:
-    """The table row of each tree's each node, of shape (M, nodes); -1 if no leaf."""
-    trees = [member.tree_ for member in ensemble.estimators_]
-    is_leaf = np.zeros((len(trees), max(tree.node_count for tree in trees)), bool)
-    for row, tree in zip(is_leaf, trees, strict=True):
-        row[: tree.node_count] = tree.children_left < 0
-    leaf_rows = np.full(is_leaf.shape, -1, dtype=np.int32)
-    leaf_rows[is_leaf] = np.arange(is_leaf.sum())
-    return leaf_rows
+from . import walk
+from .draws import leaf_evidence
+from .members import is_stock_forest
+from .walk import layout_of, read_trees
 
 
-def find_leaves(ensemble: Estimator, leaf_rows: Ints, X: Data) -> Ints:
-    """The table row that each row of X reaches in each tree, of shape (n, M)."""
-    return number_nodes(apply_trees(ensemble, X), leaf_rows)
+class LeafTable(TypedDict):
+    """What a fitted model stores of the leaves. `walk.Trees` derives the rest."""
+
+    layout: list[int]  # of the trees that this and all other tables of leaves describe
+    evidence: Any  # (leaves,); None in a classifier that 0.1.0 stored
 
 
-def number_nodes(nodes: Ints, leaf_rows: Ints) -> Ints:
-    """Translate what `apply_trees` returns into table rows; overwrites ``nodes``."""
-    # Looking up tree by tree, and transposing afterwards, both stay in the cache.
-    leaves = np.empty(nodes.shape, dtype=np.int32)
-    for trees in blocks(len(leaf_rows), len(nodes)):
-        starts = np.arange(len(leaf_rows))[trees, None] * leaf_rows.shape[1]
-        nodes.T[trees] = leaf_rows.take(nodes.T[trees] + starts)
-    for rows in blocks(*nodes.shape):
-        leaves[rows] = nodes[rows]
-    return leaves
+def read_leaves(ensemble: Estimator, X: Data) -> LeafTable:
+    """Tabulate the leaves; X is what the trees were fitted on, if that is at hand."""
+    layout = read_trees(ensemble).layout
+    return LeafTable(layout=layout, evidence=leaf_evidence(ensemble, X))
 
 
-def plain_proba(ensemble: Estimator, nodes: Ints) -> Floats:
+def upgrade_leaves(
+    leaf_rows: Ints | None, evidence: Floats | None = None
+) -> LeafTable | None:
+    """The table for a model that 0.1.0 stored, with each node's row in it."""
+    if leaf_rows is None:
+        return None
+    return LeafTable(layout=layout_of(leaf_rows), evidence=evidence)
+
+
+def forest_proba(model: Estimator, X: Data) -> Floats:
+    """Any model's ``predict_proba`` for a chunk of X; compiled for a stock forest."""
+    if not is_stock_forest(model):
+        return model.predict_proba(X)
+    if kernels("trees"):
+        return plain_proba(model, walk.find_leaves(model, X))
+    with parallel_config(backend="sequential"):  # Threads add trees in any order.
+        return model.predict_proba(X)
+
+
+def plain_proba(ensemble: Estimator, leaves: Ints) -> Floats:
     """A plain ensemble's probabilities, added up in the order that it uses."""
-    proba = np.zeros((len(nodes), len(ensemble.classes_)))
-    for tree, reached in zip(ensemble.estimators_, nodes.T, strict=True):
-        proba[:, tree.classes_.astype(int)] += tree.tree_.value[reached, 0]
-    return proba / nodes.shape[1]
-
-
-def find_all_leaves(ensemble: Estimator, leaf_rows: Ints, X: Data) -> Ints:
-    """`find_leaves`, for an X of any length."""
-    return map_chunks(
-        lambda X: (find_leaves(ensemble, leaf_rows, X),),
-        X,
-        row_bytes=BYTES_PER_TREE * len(leaf_rows),
-        n_jobs=ensemble.n_jobs,
-    )[0]
-
-
-def leaf_proportions(ensemble: Estimator) -> Floats:
-    """The share of each class in each leaf, of shape (leaves, K)."""
-    n_classes = len(ensemble.classes_)
-    if isinstance(ensemble, FORESTS) and any(
-        tree.n_classes_ != n_classes for tree in ensemble.estimators_
-    ):
-        raise ValueError(
-            "The forest's trees know different classes. With warm_start, every batch "
-            "must hold all of them."
-        )
-    tables = []
-    for member in ensemble.estimators_:
-        values = member.tree_.value[member.tree_.children_left < 0, 0]
-        table = np.zeros((len(values), len(ensemble.classes_)))
-        table[:, member.classes_.astype(int)] = values
-        tables.append(table)
-    return np.vstack(tables)
-
-
-def at_leaves(ensemble: Estimator, attribute: str) -> Floats:
-    """One of the trees' arrays of nodes, for the leaves alone."""
-    trees = (member.tree_ for member in ensemble.estimators_)
-    values = [getattr(tree, attribute)[tree.children_left < 0] for tree in trees]
-    return np.concatenate(values, dtype=float)
+    n_trees = leaves.shape[1]
+    return (
+        mix_rows(read_trees(ensemble).proportions, leaves, np.ones(n_trees)) / n_trees
+    )
 
 
 def smooth(proportions: Floats, evidence: Floats, smoothing: float) -> Floats:
@@ -106,3 +77,23 @@ def possibilistic_bounds(proportions: Floats, evidence: Floats, alpha: float) ->
     share, total = np.clip(pairs.real, 0, 1), pairs.imag
     cuts = np.stack(bernoulli_cut(share * total, (1 - share) * total, alpha))
     return cuts.take(inverse.reshape(proportions.shape), axis=1)
+
+
+# Only the stack still calls what follows. `forest_proba` and `walk` take its place.
+BYTES_PER_TREE = walk.BYTES_PER_TREE
+
+
+def number_leaves(ensemble: Estimator) -> Ints:
+    return read_trees(ensemble).leaf_rows
+
+
+def leaf_proportions(ensemble: Estimator) -> Floats:
+    return read_trees(ensemble).tabulate()
+
+
+def find_leaves(ensemble: Estimator, leaf_rows: Ints, X: Data) -> Ints:
+    return walk.find_leaves(ensemble, X)
+
+
+def find_all_leaves(ensemble: Estimator, leaf_rows: Ints, X: Data) -> Ints:
+    return walk.find_all_leaves(ensemble, X)

@@ -50,6 +50,24 @@ def require_leaves(ensemble: Estimator, feature: str) -> None:
         )
 
 
+def is_stock_forest(model: Estimator) -> bool:
+    """Whether this is one of scikit-learn's own forests, fitted to one output."""
+    return type(model) in FORESTS and getattr(model, "n_outputs_", 0) == 1
+
+
+def has_stock_walk(ensemble: Estimator) -> bool:
+    """Whether `apply_trees` routes rows by scikit-learn's numeric splits alone."""
+    members = ensemble.estimators_
+    if isinstance(ensemble, FORESTS) and (
+        type(ensemble).apply is not RandomForestClassifier.apply
+    ):
+        return False
+    return all(type(m).apply is DecisionTreeClassifier.apply for m in members) and all(
+        getattr(model, "is_categorical_", None) is None
+        for model in (ensemble, *members)
+    )
+
+
 def apply_trees(ensemble: Estimator, X: Data) -> Ints:
     """The node that each row reaches in each tree, of shape (n, M)."""
     if isinstance(ensemble, FORESTS):

@@ -1,5 +1,7 @@
 """From the distance to the leaves' boxes to a share of ignorance."""
 
+from typing import Any
+
 import numpy as np
 from sklearn.frozen import FrozenEstimator
 
@@ -9,16 +11,23 @@ from .._utils.rows import take_rows
 from .._utils.splits import Splits, stratified_folds
 from .._utils.typing import Bools, Data, Estimator, Floats, Ints, Labels
 from .._utils.wrappers import thaw
-from .boxes import Boxes, box_distances, fit_boxes, numeric_values
+from .box_table import Boxes
+from .boxes import (
+    box_distances,
+    column_distances,
+    fit_boxes,
+    numeric_columns,
+    numeric_values,
+)
 from .draws import count_draws, has_out_of_bag_rows
-from .leaves import find_all_leaves, number_leaves
+from .walk import find_all_leaves, read_trees
 
 
 def box_training_rows(
-    ensemble: Estimator, leaf_rows: Ints, X: Data, used: Bools, is_frozen: bool
+    ensemble: Estimator, X: Data, used: Bools, is_frozen: bool
 ) -> tuple[Boxes, Ints, Ints]:
     """Box the leaves; also return the rows' leaves, and the trees' draws."""
-    leaves = find_all_leaves(ensemble, leaf_rows, X)
+    leaves = find_all_leaves(ensemble, X)
     draws = count_draws(ensemble, leaves)
     if draws is None and not is_frozen:
         # These are the training rows, but a sampler or a target encoder gave the trees
@@ -33,7 +42,9 @@ def box_training_rows(
         )
     in_bag = (draws > 0) & used[:, None]
     values = numeric_values(ensemble, X)
-    return fit_boxes(values, leaves, in_bag, int(leaf_rows.max()) + 1), leaves, draws
+    trees = read_trees(ensemble)
+    boxes = fit_boxes(values, leaves, in_bag, trees.n_leaves, trees.n_classes)
+    return boxes, leaves, draws
 
 
 def novelty_of(ensemble: Estimator, boxes: Boxes, X: Data, leaves: Ints) -> Floats:
@@ -42,9 +53,27 @@ def novelty_of(ensemble: Estimator, boxes: Boxes, X: Data, leaves: Ints) -> Floa
     return distances.mean(axis=1, dtype=float)
 
 
+def novelty_by_column(
+    ensemble: Estimator, boxes: Boxes, X: Data, leaves: Ints
+) -> tuple[Ints, Any, Floats]:
+    """Split `novelty_of` among the d columns of X that count; for a few rows.
+
+    Returns their places in X; their (n, d) parts, which add up to the novelty, as a CSR
+    array if the boxes are sparse; and their (2, d) least and greatest training values.
+    """
+    parts = column_distances(boxes, numeric_values(ensemble, X), leaves)
+    return numeric_columns(ensemble), parts, boxes["span"]
+
+
 def fit_novelty(
+    model: Estimator, leaf_rows: Ints, *arguments: Any, **options: Any
+) -> tuple[Boxes, float, float]:
+    """`learn_novelty`, for the stack, which still passes the leaves' numbers."""
+    return learn_novelty(model, *arguments, **options)
+
+
+def learn_novelty(
     model: Estimator,
-    leaf_rows: Ints,
     X: Data,
     y: Labels,
     used: Bools,
@@ -56,7 +85,7 @@ def fit_novelty(
     ``splits`` of the used rows, if given, say which rows are new to which.
     """
     ensemble, is_frozen = thaw(model), isinstance(model, FrozenEstimator)
-    boxes, leaves, draws = box_training_rows(ensemble, leaf_rows, X, used, is_frozen)
+    boxes, leaves, draws = box_training_rows(ensemble, X, used, is_frozen)
     in_bag = (draws > 0) & used[:, None]
     n_trees = (~in_bag).sum(axis=1)
     rows = used & (n_trees > 0)
@@ -79,19 +108,12 @@ def fit_novelty(
 def _out_of_fold_novelty(
     ensemble: Estimator, X: Data, y: Labels, splits: Splits | None
 ) -> Floats:
-    def fit(train: Sample) -> tuple[Estimator, Ints, Boxes]:
-        model = fit_classifier(ensemble, train)
-        leaf_rows, used = number_leaves(model), np.ones(len(train.y), bool)
-        return (
-            model,
-            leaf_rows,
-            box_training_rows(model, leaf_rows, train.X, used, False)[0],
-        )
+    def fit(train: Sample) -> tuple[Estimator, Boxes]:
+        model, used = fit_classifier(ensemble, train), np.ones(len(train.y), bool)
+        return model, box_training_rows(model, train.X, used, False)[0]
 
-    def predict(fitted: tuple[Estimator, Ints, Boxes], test: Sample) -> Floats:
-        model, leaf_rows, boxes = fitted
-        leaves = find_all_leaves(model, leaf_rows, test.X)
-        return novelty_of(model, boxes, test.X, leaves)
+    def predict(fitted: tuple[Estimator, Boxes], test: Sample) -> Floats:
+        return novelty_of(*fitted, test.X, find_all_leaves(fitted[0], test.X))
 
     sample = Sample(X, y, Metadata(len(y)), seed=None)
     folds = cross_fit(

@@ -7,8 +7,8 @@ from .._utils.rows import count_rows, map_chunks, take_rows
 from .._utils.typing import Data, Estimator, Ints, Labels
 from .._utils.validation import encode_labels, is_text
 from .draws import drawn_rows
-from .leaves import BYTES_PER_TREE
 from .members import apply_trees, has_leaves
+from .walk import BYTES_PER_TREE
 
 _MAX_TREES = 32
 

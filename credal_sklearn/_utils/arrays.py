@@ -1,10 +1,9 @@
-"""Checks, blocks and products for arrays of probabilities; NumPy and SciPy only."""
+"""Checks, blocks and products for arrays of probabilities."""
 
 from collections.abc import Iterator
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.sparse import csr_array
 
 from .typing import Floats, Ints
 
@@ -75,13 +74,7 @@ def ratio(numerator: Floats, denominator: Floats) -> Floats:
 
 
 def mix_rows(table: Floats, index: Ints, weights: Floats) -> Floats:
-    """Σ_m weights[..., m] × table[index[:, m]], with no (n, M, K) tensor."""
-    n_rows, n_members = index.shape
-    weights = np.broadcast_to(weights, index.shape)
-    mixed = np.empty((n_rows, table.shape[1]))
-    for rows in blocks(n_rows, n_members):
-        block = index[rows]
-        starts = np.arange(0, block.size + 1, n_members, dtype=block.dtype)
-        parts = (weights[rows].ravel(), block.ravel(), starts)
-        mixed[rows] = csr_array(parts, shape=(len(block), len(table))) @ table
-    return mixed
+    """`sums.mix_rows`, where the stack still looks for it."""
+    from . import sums
+
+    return sums.mix_rows(table, index, weights)

@@ -11,9 +11,16 @@ from sklearn.utils import check_scalar
 from sklearn.utils.validation import check_is_fitted
 
 from .._base import BaseCredalClassifier
-from .._trees import leaves as _leaves
-from .._trees.boxes import Boxes
-from .._trees.draws import leaf_evidence
+from .._trees.box_table import Boxes
+from .._trees.boxes import upgrade_boxes
+from .._trees.leaves import (
+    LeafTable,
+    dirichlet_bounds,
+    possibilistic_bounds,
+    read_leaves,
+    smooth,
+    upgrade_leaves,
+)
 from .._trees.members import (
     check_ensemble,
     has_leaves,
@@ -21,10 +28,12 @@ from .._trees.members import (
     require_leaves,
     vote_weights,
 )
-from .._trees.novelty import fit_novelty, ignorance, novelty_of
-from .._utils.arrays import blocks, mix_rows
+from .._trees.novelty import ignorance, learn_novelty, novelty_of
+from .._trees.walk import BYTES_PER_TREE, find_leaves, read_trees
+from .._utils.arrays import blocks
 from .._utils.inputs import copy_input_attributes
 from .._utils.rows import Arrays, iter_chunks, take_rows
+from .._utils.sums import mix_rows
 from .._utils.typing import Data, Estimator, Floats, Ints, Labels
 from .._utils.validation import (
     atomic_fit,
@@ -51,7 +60,7 @@ _LOSS_UNIT = 2.0**-56
 class BaseCredalEnsemble(BaseCredalClassifier):
     """A credal classifier around the ensemble that `_make_ensemble` provides."""
 
-    smoothing: float
+    smoothing: float | str
     credal_set: str
     delta: float
     alpha: float
@@ -63,7 +72,7 @@ class BaseCredalEnsemble(BaseCredalClassifier):
     likelihoods_: Any
     novelty_threshold_: Any
     novelty_scale_: Any
-    _leaf_numbers: Ints | None
+    _leaves: LeafTable | None
     _leaf_probas: Floats | None
     _leaf_bounds: Floats | None
     _boxes: Boxes | None
@@ -110,7 +119,7 @@ class BaseCredalEnsemble(BaseCredalClassifier):
             raise ValueError(
                 "The frozen ensemble has several outputs; it may have one."
             )
-        self._leaf_numbers = self._leaf_probas = self._leaf_bounds = self._boxes = None
+        self._leaves = self._leaf_probas = self._leaf_bounds = self._boxes = None
         self._fingerprints = None
         self._delta = float(self.delta)
         self.likelihoods_ = self.novelty_threshold_ = self.novelty_scale_ = None
@@ -131,8 +140,16 @@ class BaseCredalEnsemble(BaseCredalClassifier):
         check_is_fitted(self)
         return self.estimator_.feature_importances_
 
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        if "_leaf_numbers" in state:  # Stored by 0.1.0.
+            state = dict(state)
+            state["_leaves"] = upgrade_leaves(state.pop("_leaf_numbers"))
+            state["_boxes"] = upgrade_boxes(state["_boxes"])
+        super().__setstate__(state)
+
     def _check_parameters(self, ensemble: Estimator) -> None:
-        check_number(self.smoothing, "smoothing", "[0, inf)")
+        if not (isinstance(self.smoothing, str) and self.smoothing == "auto"):
+            check_number(self.smoothing, "smoothing, unless it is 'auto',", "[0, inf)")
         check_choice(
             self.credal_set, "credal_set", ["prior", "dirichlet", "possibilistic"]
         )
@@ -152,25 +169,26 @@ class BaseCredalEnsemble(BaseCredalClassifier):
 
     def _fit_leaves(self, X: Data, y: Labels, weights: Floats) -> None:
         ensemble = thaw(self.estimator_)
-        self._leaf_numbers = leaf_rows = _leaves.number_leaves(ensemble)
-        proportions = _leaves.leaf_proportions(ensemble)
-        evidence = leaf_evidence(ensemble, leaf_rows, X)
+        proportions = read_trees(ensemble).tabulate()
+        self._leaves = read_leaves(ensemble, X)
+        evidence = self._leaves["evidence"]
+        smoothing = (
+            2 / len(self.classes_)
+            if isinstance(self.smoothing, str)
+            else self.smoothing
+        )
 
         if self.credal_set == "possibilistic":
             # A smoothed estimate may fall outside the cut; the mode never does.
             self._leaf_probas = proportions
-            self._leaf_bounds = _leaves.possibilistic_bounds(
-                proportions, evidence, self.alpha
-            )
+            self._leaf_bounds = possibilistic_bounds(proportions, evidence, self.alpha)
         else:
-            self._leaf_probas = _leaves.smooth(proportions, evidence, self.smoothing)
+            self._leaf_probas = smooth(proportions, evidence, smoothing)
         if self.credal_set == "dirichlet":
-            self._leaf_bounds = _leaves.dirichlet_bounds(
-                proportions, evidence, self.smoothing
-            )
+            self._leaf_bounds = dirichlet_bounds(proportions, evidence, smoothing)
         if self.novelty is not None:
-            self._boxes, self.novelty_threshold_, self.novelty_scale_ = fit_novelty(
-                self.estimator_, leaf_rows, X, y, weights > 0, self.novelty
+            self._boxes, self.novelty_threshold_, self.novelty_scale_ = learn_novelty(
+                self.estimator_, X, y, weights > 0, self.novelty
             )
 
     def _fit_likelihoods(self, X: Data, y: Labels, weights: Floats) -> Floats:
@@ -208,9 +226,9 @@ class BaseCredalEnsemble(BaseCredalClassifier):
 
     def _members(self, X: Data) -> NDArray[Any]:
         """What the members say: leaves, of shape (n, M), or else (n, M, K) probas."""
-        if self._leaf_numbers is None:
+        if self._leaves is None:
             return member_probas(thaw(self.estimator_), X)
-        return _leaves.find_leaves(thaw(self.estimator_), self._leaf_numbers, X)
+        return find_leaves(thaw(self.estimator_), X, self._leaves["layout"])
 
     def _as_table(self, members: NDArray[Any]) -> tuple[Floats, Ints]:
         """Distributions, and the (n, M) row numbers that pick each member's."""
@@ -246,6 +264,6 @@ class BaseCredalEnsemble(BaseCredalClassifier):
 
     def _row_bytes(self) -> int:
         n_members, n_classes = len(self.estimator_.estimators_), len(self.classes_)
-        is_tensor = self._leaf_numbers is None
-        per_member = _leaves.BYTES_PER_TREE + 24 * n_classes * is_tensor
+        is_tensor = self._leaves is None
+        per_member = BYTES_PER_TREE + 24 * n_classes * is_tensor
         return n_members * per_member + 128 * n_classes

@@ -25,9 +25,10 @@ class CredalEnsembleClassifier(BaseCredalEnsemble):
         ``BaggingClassifier`` or soft ``VotingClassifier``, whose weights multiply the
         likelihoods. One that is already trained goes in as ``FrozenEstimator(model)``;
         `fit` then only weighs its members. For ``novelty``, give it the training rows.
-    smoothing : float, default=1.0
+    smoothing : float or "auto", default=1.0
         Added to each class's count in each leaf; 1 is Laplace's correction. With
-        many classes, ``2 / n_classes`` keeps small leaves from being swamped.
+        many classes, "auto", which is ``2 / n_classes``, keeps small leaves from
+        being swamped.
     credal_set : {"prior", "dirichlet", "possibilistic"}, default="prior"
         Where the imprecision comes from.
 
@@ -44,8 +45,8 @@ class CredalEnsembleClassifier(BaseCredalEnsemble):
     novelty : float, default=None
         The share of ordinary rows, in (0, 0.5), that count as far from the training
         data. Past that distance the sets widen toward the whole simplex. The model
-        then stores a box for each leaf, which reveals training values. Without
-        bootstrap, finding the distance takes five more fits.
+        then stores a box for each leaf or, on wide data, the training rows; both reveal
+        training values. Without bootstrap, finding the distance takes five more fits.
     n_jobs : int, default=None
         The number of jobs that share the rows to predict. The ensemble is trained
         with its own ``n_jobs``.
@@ -89,7 +90,7 @@ class CredalEnsembleClassifier(BaseCredalEnsemble):
         self,
         estimator: Estimator | None = None,
         *,
-        smoothing: float = 1.0,
+        smoothing: float | str = 1.0,
         credal_set: str = "prior",
         delta: float = 2.0,
         alpha: float = 0.15,

@@ -25,9 +25,10 @@ class CredalRandomForestClassifier(BaseCredalEnsemble):
     ----------
     n_estimators : int, default=100
         The number of trees.
-    smoothing : float, default=1.0
+    smoothing : float or "auto", default=1.0
         Added to each class's count in each leaf; 1 is Laplace's correction. With
-        many classes, ``2 / n_classes`` keeps small leaves from being swamped.
+        many classes, "auto", which is ``2 / n_classes``, keeps small leaves from
+        being swamped.
     credal_set : {"prior", "dirichlet", "possibilistic"}, default="prior"
         Where the imprecision comes from.
 
@@ -44,8 +45,8 @@ class CredalRandomForestClassifier(BaseCredalEnsemble):
     novelty : float, default=None
         The share of ordinary rows, in (0, 0.5), that count as far from the training
         data. Past that distance the sets widen toward the whole simplex. The model
-        then stores a box for each leaf, which reveals training values. Without
-        bootstrap, finding the distance takes five more fits.
+        then stores a box for each leaf or, on wide data, the training rows; both reveal
+        training values. Without bootstrap, finding the distance takes five more fits.
     criterion, max_depth, min_samples_split, min_samples_leaf, max_features
         As in ``RandomForestClassifier``.
     min_weight_fraction_leaf, max_leaf_nodes, min_impurity_decrease, ccp_alpha
@@ -96,7 +97,7 @@ class CredalRandomForestClassifier(BaseCredalEnsemble):
         self,
         n_estimators: int = 100,
         *,
-        smoothing: float = 1.0,
+        smoothing: float | str = 1.0,
         credal_set: str = "prior",
         delta: float = 2.0,
         alpha: float = 0.15,

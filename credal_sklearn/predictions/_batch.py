@@ -6,8 +6,9 @@ import numpy as np
 from sklearn.ensemble import BaggingClassifier, RandomForestClassifier
 
 from .._base import BaseCredalClassifier
-from .._trees.leaves import BYTES_PER_TREE, plain_proba
-from .._trees.members import apply_trees, has_leaves
+from .._trees.leaves import forest_proba, plain_proba
+from .._trees.members import has_leaves
+from .._trees.walk import BYTES_PER_TREE, find_leaves
 from .._utils.arrays import as_probabilities
 from .._utils.lazy import lazy
 from .._utils.rows import Arrays, map_chunks
@@ -70,11 +71,11 @@ class Batch:
         step = self.classifier
         if inherits(step, "predict_proba", BaseCredalClassifier):
             return self.credal.center
-        if "_nodes" in vars(self) and inherits(
+        if "_leaves" in vars(self) and inherits(
             step, "predict_proba", RandomForestClassifier, BaggingClassifier
         ):
-            return plain_proba(step, self._nodes)
-        proba = np.array(step.predict_proba(self.X), dtype=float)
+            return plain_proba(step, self._leaves)
+        proba = np.array(forest_proba(step, self.X), dtype=float)
         with np.errstate(invalid="ignore"):
             proba /= proba.sum(axis=1, keepdims=True)
         name = f"{type(step).__name__}.predict_proba"
@@ -93,9 +94,9 @@ class Batch:
         return self.classifier._summarize_sets(self.X)
 
     @lazy
-    def _nodes(self) -> Ints:
+    def _leaves(self) -> Ints:
         """Where the rows end in the trees of a plain ensemble."""
-        return apply_trees(self.classifier, self.X)
+        return find_leaves(self.classifier, self.X)
 
 
 def classes_of(step: Estimator) -> Labels:

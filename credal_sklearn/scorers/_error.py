@@ -1,6 +1,7 @@
 """The learned probability that a prediction is wrong, as a column."""
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 from sklearn.frozen import FrozenEstimator
@@ -8,6 +9,7 @@ from sklearn.frozen import FrozenEstimator
 from .._crossfit import Sample, cross_fit, fit_classifier, held_out_rows
 from .._leaks.frozen import find_leak
 from .._opinions import fit_opinions, predict_opinions
+from .._trees.leaves import LeafTable, upgrade_leaves
 from .._utils.rows import Arrays
 from .._utils.splits import make_splits
 from .._utils.typing import Data, Estimator, Floats, Ints, Labels
@@ -22,7 +24,7 @@ from ..sets import WidenedCredalSet
 from ._base import BaseScorer
 from ._error_model import HeldOutVotes, describe, error_probability, fit_error_model
 from ._forest import Forest
-from ._votes import Leaves, count_votes, out_of_bag_votes, read_leaves
+from ._votes import count_votes, out_of_bag_votes
 
 
 class ErrorScorer(BaseScorer):
@@ -74,6 +76,11 @@ class ErrorScorer(BaseScorer):
     True
     """
 
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        if "numbers" in (old := state.get("_leaves") or {}):  # Stored by 0.1.0.
+            state = state | {"_leaves": upgrade_leaves(old["numbers"], old["evidence"])}
+        super().__setstate__(state)
+
     def _learns_from_rows(self, model: Estimator) -> bool:
         return True
 
@@ -82,7 +89,7 @@ class ErrorScorer(BaseScorer):
         forest = Forest(step)
         truth = encode_labels(sample.y, step.classes_)
         weights = check_weights(sample.metadata.weights, len(truth))
-        self._leaves = read_leaves(forest, X)
+        self._leaves = forest.table(X)
         self._opinions, opinions = fit_opinions(
             X, truth, len(step.classes_), weights, self.random_state
         )
@@ -109,12 +116,12 @@ class ErrorScorer(BaseScorer):
         if isinstance(model, FrozenEstimator):
             return np.arange(len(y)), *_predict_votes(model, self._leaves, X, classes)
 
-        def fit(train: Sample) -> tuple[Estimator, Leaves | None]:
+        def fit(train: Sample) -> tuple[Estimator, LeafTable | None]:
             fitted = fit_classifier(model, replace(train, seed=None))
             step, X_step = unwrap_classifier(fitted, train.X)
-            return fitted, read_leaves(Forest(step), X_step)
+            return fitted, Forest(step).table(X_step)
 
-        def predict(pair: tuple[Estimator, Leaves | None], test: Sample) -> Arrays:
+        def predict(pair: tuple[Estimator, LeafTable | None], test: Sample) -> Arrays:
             return _predict_votes(*pair, test.X, classes)
 
         cv = 5 if self.cv is None else self.cv
@@ -152,7 +159,7 @@ class ErrorScorer(BaseScorer):
 
 
 def _predict_votes(
-    model: Estimator, leaves: Leaves | None, X: Data, classes: Labels
+    model: Estimator, leaves: LeafTable | None, X: Data, classes: Labels
 ) -> tuple[Ints, Floats]:
     """A model's predictions on X, as columns of ``classes``, and its votes."""
 

@@ -1,8 +1,9 @@
 """The trees behind a classifier, whether it is credal or plain."""
 
-from .._trees.leaves import number_leaves, number_nodes
+from .._trees.leaves import LeafTable, read_leaves
 from .._trees.members import has_leaves
-from .._utils.typing import Estimator, Ints
+from .._trees.walk import check_layout, read_trees
+from .._utils.typing import Data, Estimator, Ints
 from .._utils.wrappers import thaw
 from ..ensemble import BaseCredalEnsemble
 from ..predictions import Batch
@@ -18,12 +19,15 @@ class Forest:
         self.has_leaves = has_leaves(self.ensemble)
         self.boxes = step._boxes if self.is_credal else None
 
-    def number_leaves(self) -> Ints:
-        """The table rows of the trees' leaves."""
-        return self.step._leaf_numbers if self.is_credal else number_leaves(self.step)
+    def table(self, X: Data) -> LeafTable | None:
+        """The classifier's own table of leaves, or a new one, if there are leaves."""
+        if self.is_credal and self.has_leaves:
+            check_layout(read_trees(self.ensemble), self.step._leaves["layout"])
+            if self.step._leaves["evidence"] is not None:
+                return self.step._leaves
+        return read_leaves(self.ensemble, X) if self.has_leaves else None
 
-    def leaves(self, batch: Batch, leaf_rows: Ints) -> Ints:
-        """The table row that each row reaches in each tree, from the batch's pass."""
-        if self.is_credal:
-            return batch._summary[0]
-        return number_nodes(batch._nodes.copy(order="K"), leaf_rows)
+    def leaves(self, batch: Batch, layout: list[int]) -> Ints:
+        """The leaf that each row reaches in each tree, from the batch's pass."""
+        check_layout(read_trees(self.ensemble), layout)
+        return batch._summary[0] if self.is_credal else batch._leaves

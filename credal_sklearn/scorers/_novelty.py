@@ -1,9 +1,13 @@
 """The distance from the training data as a column."""
 
+from typing import Any
+
 from .._crossfit import Sample
 from .._leaks.frozen import frozen_parts
+from .._trees.boxes import upgrade_boxes
 from .._trees.members import require_leaves
 from .._trees.novelty import box_training_rows, novelty_of
+from .._trees.walk import layout_of, read_trees
 from .._utils.typing import Estimator, Floats
 from .._utils.validation import check_weights
 from ..predictions import Batch, last_classifier, unwrap_classifier
@@ -19,7 +23,8 @@ class NoveltyScorer(BaseScorer):
     the score is the mean over features and trees. A missing value counts 0, or 1 in
     a column that had none in training.
 
-    The boxes take 8 bytes for each leaf and feature, and reveal training values.
+    The scorer stores the boxes or, on wide data, the training rows that they are built
+    from. Both reveal training values.
 
     Parameters
     ----------
@@ -51,6 +56,13 @@ class NoveltyScorer(BaseScorer):
            [10.]])
     """
 
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        if "_leaf_numbers" in state:  # Stored by 0.1.0.
+            state = dict(state)
+            state["_layout"] = layout_of(state.pop("_leaf_numbers"))
+            state["_boxes"] = upgrade_boxes(state["_boxes"])
+        super().__setstate__(state)
+
     def _learns_from_rows(self, model: Estimator) -> bool:
         has_boxes = Forest(last_classifier(model)).boxes is not None
         return not has_boxes or super()._learns_from_rows(model)
@@ -59,14 +71,12 @@ class NoveltyScorer(BaseScorer):
         step, X = unwrap_classifier(self.estimator_, sample.X)
         forest = Forest(step)
         require_leaves(forest.ensemble, "NoveltyScorer")
-        self._leaf_numbers, self._boxes = forest.number_leaves(), None
+        self._layout, self._boxes = read_trees(forest.ensemble).layout, None
         if forest.boxes is None:
             used = check_weights(sample.metadata.weights, len(sample.y)) > 0
             parts = frozen_parts(self.estimator_, sample.X)
             is_frozen = any(part is forest.ensemble for part, _ in parts)
-            self._boxes, _, _ = box_training_rows(
-                forest.ensemble, self._leaf_numbers, X, used, is_frozen
-            )
+            self._boxes, _, _ = box_training_rows(forest.ensemble, X, used, is_frozen)
         super()._learn(sample)
 
     def score_batch(self, batch: Batch) -> Floats:
@@ -85,7 +95,7 @@ class NoveltyScorer(BaseScorer):
         if self._boxes is None:
             return batch._summary[1]
         forest = Forest(batch.classifier)
-        leaves = forest.leaves(batch, self._leaf_numbers)
+        leaves = forest.leaves(batch, self._layout)
         return novelty_of(forest.ensemble, self._boxes, batch.X, leaves)
 
     def _column_names(self) -> list[str]:

@@ -1,13 +1,13 @@
 """What a classifier's own output says about its chance of being right."""
 
-from typing import TypedDict
-
 import numpy as np
 
-from .._trees import leaves as _leaves
-from .._trees.draws import count_draws, has_out_of_bag_rows, leaf_evidence
-from .._utils.arrays import dot, mix_rows
+from .._trees.draws import count_draws, has_out_of_bag_rows
+from .._trees.leaves import LeafTable
+from .._trees.walk import BYTES_PER_TREE, find_all_leaves, read_trees
+from .._utils.arrays import dot
 from .._utils.rows import row_chunks
+from .._utils.sums import mix_rows
 from .._utils.typing import Data, Floats, Ints
 from ..predictions import Batch
 from ..sets import WidenedCredalSet
@@ -18,27 +18,7 @@ from ._forest import Forest
 _OFFSET = 0.02
 
 
-class Leaves(TypedDict):
-    """The leaves of a tree ensemble, as they are stored in a fitted scorer."""
-
-    numbers: Ints  # (M, nodes)
-    proportions: Floats  # (leaves, K)
-    evidence: Floats  # (leaves,)
-
-
-def read_leaves(forest: Forest, X: Data) -> Leaves | None:
-    """Tabulate the leaves, if there are any; X is what the trees were fitted on."""
-    if not forest.has_leaves:
-        return None
-    leaf_rows = forest.number_leaves()
-    return Leaves(
-        numbers=leaf_rows,
-        proportions=_leaves.leaf_proportions(forest.ensemble),
-        evidence=leaf_evidence(forest.ensemble, leaf_rows, X),
-    )
-
-
-def count_votes(batch: Batch, table: Leaves | None) -> Floats:
+def count_votes(batch: Batch, table: LeafTable | None) -> Floats:
     """Describe the votes for each row's label; the first column is a margin."""
     if table is None:
         credal = batch.credal
@@ -49,32 +29,33 @@ def count_votes(batch: Batch, table: Leaves | None) -> Floats:
         return np.hstack(
             [_log_odds(center, batch.columns, g) for g in (1e-12, _OFFSET)]
         )
-    leaves = Forest(batch.classifier).leaves(batch, table["numbers"])
+    forest = Forest(batch.classifier)
+    leaves = forest.leaves(batch, table["layout"])
     shares = np.full(leaves.shape, 1 / leaves.shape[1])
-    return _tree_features(table, leaves, shares, batch.columns)
+    return _tree_features(forest, table, leaves, shares, batch.columns)
 
 
 def out_of_bag_votes(
-    forest: Forest, table: Leaves | None, X: Data
+    forest: Forest, table: LeafTable | None, X: Data
 ) -> HeldOutVotes | None:
     """Predict each training row by the trees that did not draw it, if there are any."""
     if table is None or not forest.ensemble.bootstrap:
         return None
-    leaves = _leaves.find_all_leaves(forest.ensemble, table["numbers"], X)
+    leaves = find_all_leaves(forest.ensemble, X)
     draws = count_draws(forest.ensemble, leaves)
     if draws is None or not has_out_of_bag_rows(draws):
         return None
-    probas, trust = table["proportions"], 1.0
+    probas, trust = read_trees(forest.ensemble).proportions, 1.0
     if forest.is_credal:
         probas = forest.step._leaf_probas
         trust = 1.0 if forest.step.likelihoods_ is None else forest.step.likelihoods_
     rows = np.flatnonzero(~draws.all(axis=1))
     columns, votes = [], []
-    for chunk in row_chunks(len(rows), 2 * _leaves.BYTES_PER_TREE * leaves.shape[1]):
+    for chunk in row_chunks(len(rows), 2 * BYTES_PER_TREE * leaves.shape[1]):
         reached, unseen = leaves[rows[chunk]], draws[rows[chunk]] == 0
         shares = unseen / unseen.sum(axis=1, keepdims=True)
         columns.append(mix_rows(probas, reached, shares * trust).argmax(axis=1))
-        votes.append(_tree_features(table, reached, shares, columns[-1]))
+        votes.append(_tree_features(forest, table, reached, shares, columns[-1]))
     return rows, np.concatenate(columns), np.concatenate(votes)
 
 
@@ -86,10 +67,11 @@ def _log_odds(probas: Floats, columns: Ints, offset: float = _OFFSET) -> Floats:
 
 
 def _tree_features(
-    table: Leaves, leaves: Ints, shares: Floats, columns: Ints
+    forest: Forest, table: LeafTable, leaves: Ints, shares: Floats, columns: Ints
 ) -> Floats:
     """Odds from the raw, the smoothed and the pooled leaves, and the leaves' size."""
-    proportions, sizes = table["proportions"], table["evidence"][leaves]
+    proportions = read_trees(forest.ensemble).proportions
+    sizes = table["evidence"][leaves]
     n_classes = proportions.shape[1]
     raw = mix_rows(proportions, leaves, shares)
     weights = shares / (sizes + n_classes)

@@ -7,7 +7,8 @@ from typing import Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .._utils.arrays import as_distributions, as_finite, blocks, mix_rows, ratio
+from .._utils.arrays import as_distributions, as_finite, blocks, ratio
+from .._utils.sums import mix_rows
 from .._utils.typing import Floats, Ints
 from ._base import CredalSet, Rows, memoized
 from ._prior import ImprecisePrior
