@@ -9,10 +9,9 @@ from .._compiled import kernels
 from .._utils.sums import mix_rows
 from .._utils.typing import Data, Estimator, Floats, Ints
 from ..possibility import bernoulli_cut
-from . import walk
 from .draws import leaf_evidence
 from .members import is_stock_forest
-from .walk import layout_of, read_trees
+from .walk import find_leaves, layout_of, read_trees
 
 
 class LeafTable(TypedDict):
@@ -42,7 +41,7 @@ def forest_proba(model: Estimator, X: Data) -> Floats:
     if not is_stock_forest(model):
         return model.predict_proba(X)
     if kernels("trees"):
-        return plain_proba(model, walk.find_leaves(model, X))
+        return plain_proba(model, find_leaves(model, X))
     with parallel_config(backend="sequential"):  # Threads add trees in any order.
         return model.predict_proba(X)
 
@@ -77,23 +76,3 @@ def possibilistic_bounds(proportions: Floats, evidence: Floats, alpha: float) ->
     share, total = np.clip(pairs.real, 0, 1), pairs.imag
     cuts = np.stack(bernoulli_cut(share * total, (1 - share) * total, alpha))
     return cuts.take(inverse.reshape(proportions.shape), axis=1)
-
-
-# Only the stack still calls what follows. `forest_proba` and `walk` take its place.
-BYTES_PER_TREE = walk.BYTES_PER_TREE
-
-
-def number_leaves(ensemble: Estimator) -> Ints:
-    return read_trees(ensemble).leaf_rows
-
-
-def leaf_proportions(ensemble: Estimator) -> Floats:
-    return read_trees(ensemble).tabulate()
-
-
-def find_leaves(ensemble: Estimator, leaf_rows: Ints, X: Data) -> Ints:
-    return walk.find_leaves(ensemble, X)
-
-
-def find_all_leaves(ensemble: Estimator, leaf_rows: Ints, X: Data) -> Ints:
-    return walk.find_all_leaves(ensemble, X)

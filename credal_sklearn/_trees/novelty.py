@@ -65,13 +65,6 @@ def novelty_by_column(
     return numeric_columns(ensemble), parts, boxes["span"]
 
 
-def fit_novelty(
-    model: Estimator, leaf_rows: Ints, *arguments: Any, **options: Any
-) -> tuple[Boxes, float, float]:
-    """`learn_novelty`, for the stack, which still passes the leaves' numbers."""
-    return learn_novelty(model, *arguments, **options)
-
-
 def learn_novelty(
     model: Estimator,
     X: Data,

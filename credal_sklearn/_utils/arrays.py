@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .typing import Floats, Ints
+from .typing import Floats
 
 # Wide enough for probabilities that were once held as float32.
 TOLERANCE = 1e-6
@@ -71,10 +71,3 @@ def ratio(numerator: Floats, denominator: Floats) -> Floats:
     out = np.full(np.shape(numerator), np.inf)
     with np.errstate(over="ignore"):
         return np.divide(numerator, denominator, out=out, where=denominator > 0)
-
-
-def mix_rows(table: Floats, index: Ints, weights: Floats) -> Floats:
-    """`sums.mix_rows`, where the stack still looks for it."""
-    from . import sums
-
-    return sums.mix_rows(table, index, weights)

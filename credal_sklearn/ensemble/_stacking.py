@@ -15,8 +15,8 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from .._base import BaseCredalClassifier
 from .._crossfit import Sample
 from .._leaks.frozen import find_leak
-from .._trees.leaves import BYTES_PER_TREE
 from .._trees.novelty import ignorance
+from .._trees.walk import BYTES_PER_TREE
 from .._utils.fingerprints import hash_rows
 from .._utils.rows import Arrays, count_rows
 from .._utils.typing import Data, Estimator, Floats, Ints, Labels, Seed

@@ -12,12 +12,14 @@ from sklearn.ensemble import (
 from sklearn.preprocessing import TargetEncoder
 
 from .._crossfit import Sample, cross_fit
-from .._trees import leaves as _leaves
 from .._trees.draws import count_draws
-from .._trees.novelty import fit_novelty, novelty_of
-from .._utils.arrays import blocks, mix_rows
+from .._trees.leaves import forest_proba
+from .._trees.novelty import learn_novelty, novelty_of
+from .._trees.walk import find_all_leaves, find_leaves, read_trees
+from .._utils.arrays import blocks
 from .._utils.metadata import Metadata
 from .._utils.splits import Splits, stratified_folds
+from .._utils.sums import mix_rows
 from .._utils.typing import Estimator, Floats, Ints, Labels, Seed
 from .._utils.validation import check_weights
 
@@ -43,20 +45,19 @@ class ExtraTrees(ClassifierMixin, BaseEstimator):
         The bags stand in for folds: their trees are not kept.
         """
         self._grow(X, y, sample_weight, bootstrap=True)
-        leaves = _leaves.find_all_leaves(self.estimator_, self._leaf_rows, X)
+        leaves = find_all_leaves(self.estimator_, X)
+        table = read_trees(self.estimator_).proportions
         unseen = np.asarray(count_draws(self.estimator_, leaves)) == 0
         proba = np.empty((len(y), len(self.classes_)))
         for rows in blocks(*leaves.shape):
             shares = unseen[rows] / np.maximum(unseen[rows].sum(axis=1)[:, None], 1)
-            proba[rows] = mix_rows(self._leaf_probas, leaves[rows], shares)
-        del self.estimator_, self._leaf_probas, leaves  # One forest at a time.
+            proba[rows] = mix_rows(table, leaves[rows], shares)
+        del self.estimator_, table, leaves  # One forest at a time.
         self.fit(X, y, sample_weight)
         return proba
 
     def predict_proba(self, X: Any) -> Floats:
-        leaves = _leaves.find_leaves(self.estimator_, self._leaf_rows, X)
-        shares = np.full(leaves.shape[1], 1 / leaves.shape[1])
-        return mix_rows(self._leaf_probas, leaves, shares)
+        return forest_proba(self.estimator_, X)
 
     def _grow(self, X: Any, y: Labels, weights: Floats | None, bootstrap: bool) -> Self:
         self.estimator_ = ExtraTreesClassifier(
@@ -69,8 +70,6 @@ class ExtraTrees(ClassifierMixin, BaseEstimator):
         ).fit(X, y, weights)
         self.estimator_.set_params(n_jobs=None)  # It is the rows that are shared out.
         self.classes_ = self.estimator_.classes_
-        self._leaf_rows = _leaves.number_leaves(self.estimator_)
-        self._leaf_probas = _leaves.leaf_proportions(self.estimator_)
         return self
 
 
@@ -92,15 +91,14 @@ class NoveltyForest(BaseEstimator):
             n_jobs=self.n_jobs,
             random_state=self.random_state,
         ).fit(X, y)
-        self._leaf_rows, used = _leaves.number_leaves(forest), np.ones(len(y), bool)
-        self._boxes, self.threshold_, self.scale_ = fit_novelty(
-            forest, self._leaf_rows, X, y, used, self.share, splits
+        self._boxes, self.threshold_, self.scale_ = learn_novelty(
+            forest, X, y, np.ones(len(y), bool), self.share, splits
         )
         self.estimator_ = forest.set_params(n_jobs=None)
         return self
 
     def novelty(self, X: Any) -> Floats:
-        leaves = _leaves.find_leaves(self.estimator_, self._leaf_rows, X)
+        leaves = find_leaves(self.estimator_, X)
         return novelty_of(self.estimator_, self._boxes, X, leaves)
 
 
