@@ -9,8 +9,13 @@ from scipy.stats import binom
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.frozen import FrozenEstimator
 
-from credal_sklearn import CredalEnsembleClassifier, SelectiveClassifier, metrics
-from credal_sklearn.selective._policies import Calibration, certify
+from credal_sklearn import (
+    CredalEnsembleClassifier,
+    Predictions,
+    SelectiveClassifier,
+    metrics,
+)
+from credal_sklearn.policies import Risk
 
 from ._data import DATA_SETS, load
 from ._harness import mean_and_error, run, run_all, split, write_table
@@ -34,10 +39,16 @@ SETTINGS = {
 
 
 def thresholds_for(wrong, scores, risk, columns=None, classes=None):
-    """What `SelectiveClassifier` certifies, given its calibration rows' scores."""
-    rows = Calibration(wrong, scores, np.ones(len(wrong)), columns, len(wrong))
+    """What `Risk` certifies, given which rows are wrong."""
+    per_class = classes is not None
+    if not per_class:
+        classes, columns = np.arange(2), np.zeros(len(wrong), dtype=int)
+    policy = Risk(risk, confidence=CONFIDENCE, per_class=per_class)
     with warnings.catch_warnings(action="ignore", category=UserWarning):
-        return np.atleast_1d(certify(rows, risk, CONFIDENCE, classes)["threshold"])
+        policy.fit(
+            Predictions(classes, columns, scores), (columns + wrong) % len(classes)
+        )
+    return np.atleast_1d(policy.threshold_)
 
 
 def simulate(setting, seed):

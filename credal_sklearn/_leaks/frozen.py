@@ -12,7 +12,7 @@ from .._trees.seen import count_leading_training_rows, holds_training_rows
 from .._utils.fingerprints import Fingerprints, hash_rows, recall
 from .._utils.rows import take_rows
 from .._utils.typing import Data, Estimator, Ints, Labels
-from .._utils.wrappers import pipeline_steps
+from .._utils.wrappers import nesting, pipeline_steps
 
 # How rarely fresh rows may look seen, and how rarely they may look doubtful.
 _SEEN, _DOUBTFUL = 1e-7, 1e-3
@@ -43,9 +43,8 @@ def find_leak(
                 )
                 leaks.append(Leak(finding, chance < _SEEN))
         elif _grew_on(part, X_part, y, rows):
-            leaks.append(
-                Leak(f"the trees of the frozen {name} were grown on them", True)
-            )
+            finding = f"the frozen {name}'s trees were grown on the calibration rows"
+            leaks.append(Leak(finding, True))
     return max(leaks, key=lambda leak: leak.is_certain, default=None)
 
 
@@ -60,17 +59,19 @@ def frozen_parts(
     """Each fitted estimator under a ``FrozenEstimator``, with X as it sees it."""
     if isinstance(model, FrozenEstimator):
         yield from frozen_parts(model.estimator, X, True)
-    elif is_frozen or has_frozen_part(model):
+    elif is_frozen or _may_hold_frozen_part(model):
         if is_frozen:
             yield model, X
         for part, X_part in _parts(model, X):
             yield from frozen_parts(part, X_part, is_frozen)
 
 
-def has_frozen_part(model: Estimator) -> bool:
-    """Whether a ``FrozenEstimator`` is anywhere among the parameters."""
-    parameters = model.get_params().values() if hasattr(model, "get_params") else []
-    return any(isinstance(part, FrozenEstimator) for part in [model, *parameters])
+def _may_hold_frozen_part(model: Estimator) -> bool:
+    """False for a Pipeline with no frozen part, whose steps need not be run."""
+    if not isinstance(model, Pipeline):
+        return True
+    parts = [*model.get_params().values(), *nesting(model)]
+    return any(isinstance(part, FrozenEstimator) for part in parts)
 
 
 def _parts(model: Estimator, X: Data) -> Iterator[tuple[Estimator, Data]]:
@@ -116,11 +117,12 @@ def _match(fingerprints: Fingerprints, hashes: Ints) -> tuple[int, int, float]:
     if not n_found:
         return 0, len(hashes), 1.0
     n_rows, share = int(counts.sum()), _repeated_share(counts)
-    own_share = _repeated_share(np.unique(hashes, return_counts=True)[1])
+    own_counts = np.unique(hashes, return_counts=True)[1]
+    own_share = _repeated_share(own_counts)
     if own_share and not share:
         # The training rows may have had their repeats dropped. Then these rows' own
         # repeats say what to expect.
-        share = 1 - (1 - own_share) ** (n_rows / len(hashes))
+        share = 1 - (1 - own_share) ** max(n_rows / len(own_counts), 1)
         n_rows = min(n_rows, len(hashes))
     # Repeats come in pairs, so the rows are worth half as many independent ones.
     repeated, single = share * n_rows / 2, (1 - share) * n_rows / 2

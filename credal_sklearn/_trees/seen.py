@@ -47,7 +47,12 @@ def holds_training_rows(
         return not empty
     share = min(single / (2 * double + 1), 1)
     # One odd row can be alone in every tree, so the evidence is counted in rows.
-    return bool(share * alone.sum() >= 10 and empty <= share * single / 5)
+    evidence = share * alone.sum()
+    if evidence < 10:
+        return False
+    # A scaler that is fitted anew moves some training rows out of their cells. The
+    # more evidence there is, the nearer fresh rows keep to their bound.
+    return bool(empty <= share * single * np.clip(1 - 5 / evidence**0.5, 0.2, 0.7))
 
 
 def count_leading_training_rows(model: Estimator, X: Data) -> int:

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .typing import Floats
+from .typing import Floats, Ints
 
 # Wide enough for probabilities that were once held as float32.
 TOLERANCE = 1e-6
@@ -56,6 +56,13 @@ def as_distributions(values: ArrayLike, name: str, axes: tuple[str, ...]) -> Flo
         )
     # Dividing by a sum that is off by rounding alone would break ties between rows.
     return np.divide(array, totals, out=array, where=errors > 1e-12)
+
+
+def spread_columns(values: Floats, columns: Ints, n_classes: int) -> Floats:
+    """Put the classes of axis 1 at ``columns`` among more classes, which get 0."""
+    spread = np.zeros((len(values), n_classes, *values.shape[2:]), values.dtype)
+    spread[:, columns] = values
+    return spread
 
 
 def dot(left: Floats, right: Floats) -> Floats:

@@ -5,6 +5,7 @@ from typing import Any
 
 from numpy.typing import ArrayLike
 from sklearn import get_config
+from sklearn.model_selection import GroupKFold
 from sklearn.pipeline import Pipeline
 from sklearn.utils.metadata_routing import (
     MetadataRouter,
@@ -54,12 +55,16 @@ def make_router(
     """The routing of a meta-estimator that also uses the weights itself."""
     fit = MethodMapping().add(caller="fit", callee="fit")
     split = MethodMapping().add(caller="fit", callee="split")
-    return (
+    router = (
         MetadataRouter(owner=owner)
         .add_self_request(owner)
         .add(estimator=estimator, transformer=transformer, method_mapping=fit)
         .add(splitter=cv, method_mapping=split)
     )
+    # Whatever cv is, an owner that splits its rows has a use for their groups.
+    if hasattr(owner, "cv"):
+        router.add(own_splits=GroupKFold(), method_mapping=split)
+    return router
 
 
 def route(
@@ -79,9 +84,10 @@ def route(
     routed = process_routing(owner, "fit", **weighted, **params)
     # The user has no way to set a request on the default forest.
     fit_params = weighted if owner.estimator is None else routed.estimator.fit
-    return Metadata(
-        n_rows, weights, fit_params, routed.transformer.fit, routed.splitter.split
-    )
+    split_params = dict(routed.splitter.split)
+    if params.get("groups") is not None:
+        split_params.setdefault("groups", params["groups"])
+    return Metadata(n_rows, weights, fit_params, routed.transformer.fit, split_params)
 
 
 def route_by_name(

@@ -5,9 +5,11 @@ from numbers import Integral, Real
 from typing import Any, TypeAlias
 
 import numpy as np
+from numpy.typing import ArrayLike
 from sklearn.model_selection import check_cv
 from sklearn.utils import check_random_state
 
+from .segments import as_segments, group_segments
 from .typing import Data, Ints, Labels, Seed
 from .validation import check_number
 
@@ -39,31 +41,69 @@ def stratified_folds(y: Labels, n_folds: int, random_state: Seed) -> Splits:
     return [_split(len(y), rows[i::n_folds]) for i in range(min(n_folds, len(rows)))]
 
 
-def random_holdout(n_rows: int, fraction: float, random_state: Seed) -> Splits:
-    """One split that ignores the labels, so the held-out rows are a plain sample."""
-    n_held_out = ceil(round(fraction * n_rows, 9))
-    if n_held_out >= n_rows:
+def random_holdout(units: Ints, fraction: float, random_state: Seed) -> Splits:
+    """One split that ignores the labels, so the held-out rows are a plain sample.
+
+    Rows that share a unit, which are numbered from 0, stay together.
+    """
+    check_number(fraction, "cv, as a fraction,", "(0, 1)")
+    n_units = int(units.max()) + 1
+    n_held_out = ceil(round(fraction * n_units, 9))
+    if n_held_out >= n_units:
+        what = f"n_samples={n_units}" if n_units == len(units) else f"{n_units} groups"
+        raise ValueError(f"Holding out {fraction:g} of {what} leaves none to train on.")
+    chosen = check_random_state(random_state).permutation(n_units)[:n_held_out]
+    return [_split(len(units), np.flatnonzero(np.isin(units, chosen)))]
+
+
+def stratified_holdout(y: Labels, fraction: float, random_state: Seed) -> Splits:
+    """One split with that fraction of each class, but never the whole of one."""
+    check_number(fraction, "cv, as a fraction,", "(0, 1)")
+    rows = _shuffle_by_class(y, random_state)
+    counts = np.unique(y[rows], return_counts=True)[1]
+    shares = np.minimum(np.ceil((fraction * counts).round(9)), counts - 1)
+    ranks = np.arange(len(rows)) - np.repeat(counts.cumsum() - counts, counts)
+    return [_split(len(y), rows[ranks < np.repeat(shares, counts)])]
+
+
+def code_groups(groups: ArrayLike, n_rows: int) -> Ints:
+    """Number the groups from 0."""
+    codes = group_segments(as_segments(groups, "groups"))[1]
+    if len(codes) != n_rows:
         raise ValueError(
-            f"Holding out {fraction:g} of n_samples={n_rows} leaves none to train on."
+            f"Found inconsistent numbers of samples: y has {n_rows}, and groups has "
+            f"{len(codes)}."
         )
-    rows = check_random_state(random_state).permutation(n_rows)
-    return [_split(n_rows, rows[:n_held_out])]
+    return codes
+
+
+def _group_folds(codes: Ints, n_folds: int, random_state: Seed) -> Splits:
+    if not codes.any():
+        raise ValueError("No group can be held out: groups holds only one.")
+    folds = check_random_state(random_state).permutation(codes.max() + 1) % n_folds
+    return [
+        _split(len(codes), np.flatnonzero(folds[codes] == fold))
+        for fold in np.unique(folds)
+    ]
 
 
 def make_splits(
     cv: Any, X: Data, y: Labels, split_params: dict[str, Any], random_state: Seed
 ) -> Splits:
-    """Resolve a fraction, a number of folds, a splitter or a list of splits."""
-    if split_params and not hasattr(cv, "split"):
-        raise ValueError(
-            f"groups needs a splitter such as GroupKFold as cv; got {cv!r}."
-        )
+    """Resolve a fraction, a number of folds, a splitter or a list of splits.
+
+    A fraction or a number keeps the rows of a group together.
+    """
+    groups = split_params.get("groups")
+    codes = None if groups is None else code_groups(groups, len(y))
     if isinstance(cv, Integral):
         check_number(cv, "cv, as a number of folds,", "[2, inf)")
-        return stratified_folds(y, int(cv), random_state)
+        if codes is None:
+            return stratified_folds(y, int(cv), random_state)
+        return _group_folds(codes, int(cv), random_state)
     if isinstance(cv, Real):
-        check_number(cv, "cv, as a fraction,", "(0, 1)")
-        return random_holdout(len(y), float(cv), random_state)
+        units = np.arange(len(y)) if codes is None else codes
+        return random_holdout(units, float(cv), random_state)
     rows = np.arange(len(y))
     splitter = check_cv(cv, y, classifier=True)
     splits = [(rows[a], rows[b]) for a, b in splitter.split(X, y, **split_params)]

@@ -140,6 +140,13 @@ def encode_labels(y: Labels, classes: Labels, name: str = "y") -> Ints:
     return np.where(classes[places] == y, places, -1)
 
 
+def places_among(known: Labels, classes: Labels) -> Ints | None:
+    """The columns of a model's classes among ``classes``; None if they are the same."""
+    if len(known) == len(classes) and (known == classes).all():
+        return None
+    return encode_labels(known, classes)
+
+
 def check_weights(sample_weight: ArrayLike | None, n_rows: int) -> Floats:
     """Convert row weights; None gives ones."""
     if sample_weight is None:

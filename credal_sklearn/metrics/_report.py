@@ -1,12 +1,14 @@
 """Coverage and error, class by class."""
 
+from datetime import date, timedelta
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from .._utils.segments import as_segments, group_segments
 from .._utils.text import format_table
-from .._utils.typing import Bools
+from .._utils.typing import Ints, Labels
 from .._utils.validation import as_column, as_labels, check_same_kind
 from ._ranking import check_lengths
 
@@ -16,21 +18,26 @@ def selective_report(
     y_pred: ArrayLike,
     abstained: ArrayLike,
     *,
+    segments: ArrayLike | None = None,
     output_dict: bool = False,
 ) -> str | dict[str, Any]:
-    """Report coverage and error overall, by true class and by predicted class.
+    """Report coverage and error overall, by class and by segment.
 
     A good overall figure can hide a rare class that is always wrong. It shows under
-    "true class".
+    "true class", where "missed" is the share of all the class's rows that are answered
+    wrongly: what `Recall` bounds.
 
     Parameters
     ----------
     y_true : array-like of shape (n_rows,)
+        The true labels.
     y_pred : array-like of shape (n_rows,)
         The predictions. Where they hold an abstain label, the class that would have
         been predicted is unknown, and so is the coverage by predicted class.
     abstained : array-like of bool, of shape (n_rows,)
         As ``predict_abstention`` returns it.
+    segments : array-like of shape (n_rows,), default=None
+        The segment of each row, to report each one and its true classes.
     output_dict : bool, default=False
         Return a dict instead of text.
 
@@ -39,7 +46,13 @@ def selective_report(
     str or dict
         The dict has the keys "overall", "true_class" and "predicted_class"; the last
         two are keyed by label. Each entry has "rows", "accepted", "errors" (among the
-        accepted), "coverage" and "error". What is unknown or undefined is NaN.
+        accepted), "coverage" and "error", and a true class's has "missed". With
+        ``segments``, "segment" has an entry for each, with its own "true_class". What
+        is unknown or undefined is NaN.
+
+    See Also
+    --------
+    risk_coverage_curve : The same trade for every threshold.
 
     Examples
     --------
@@ -54,10 +67,13 @@ def selective_report(
     predicted class
       fraud             1         0       0     0.000      -
       ok                3         3       1     1.000  0.333
+    <BLANKLINE>
+    true class  missed
+      fraud      1.000
+      ok         0.000
     """
     truth = as_labels(y_true, "y_true")
-    guesses = as_column(y_pred, "y_pred", object)
-    rejected = as_column(abstained, "abstained")
+    guesses, rejected = _as_guesses(y_pred, truth), as_column(abstained, "abstained")
     check_lengths(y_true=truth, y_pred=guesses, abstained=rejected)
     if not np.isin(rejected, (0, 1)).all():
         raise ValueError("abstained must hold booleans, as predict_abstention returns.")
@@ -66,28 +82,64 @@ def selective_report(
         check_same_kind(
             truth, "y_true", as_labels(guesses[accepted], "y_pred"), "y_pred"
         )
-    wrong = truth.astype(object) != guesses
-    classes = np.unique(truth).tolist()
-    by_guess = {
-        label: guesses == label for label in sorted({*classes, *guesses[accepted]})
-    }
 
+    labels = sorted({*_as_keys(truth), *_as_keys(guesses[accepted])})
+    place = {label: column for column, label in enumerate(labels)}
+    true, guessed = (
+        np.array([place.get(label, len(labels)) for label in _as_keys(values)])
+        for values in (truth, guesses)
+    )
+
+    def summarize(codes: Ints, n_codes: int) -> list[dict[str, Any]]:
+        masks = slice(None), accepted, accepted & (true != guessed)
+        counts = (np.bincount(codes[m], minlength=n_codes).tolist() for m in masks)
+        return list(map(_entry, *counts))
+
+    def by_truth(entries: list[dict[str, Any]]) -> dict[Any, dict[str, Any]]:
+        return {
+            label: entry | {"missed": entry["errors"] / entry["rows"]}
+            for label, entry in zip(labels, entries, strict=True)
+            if entry["rows"]
+        }
+
+    *by_guess, unknown = summarize(guessed, len(labels) + 1)
+    if unknown["rows"]:
+        by_guess = [entry | {"rows": np.nan, "coverage": np.nan} for entry in by_guess]
     report: dict[str, Any] = {
-        "overall": _summarize(np.ones(len(truth), bool), accepted, wrong),
-        "true_class": {c: _summarize(truth == c, accepted, wrong) for c in classes},
-        "predicted_class": {
-            label: _summarize(rows, accepted, wrong) for label, rows in by_guess.items()
-        },
+        "overall": summarize(0 * true, 1)[0],
+        "true_class": by_truth(summarize(true, len(labels))),
+        "predicted_class": dict(zip(labels, by_guess, strict=True)),
     }
-    if not np.any(list(by_guess.values()), axis=0).all():
-        for entry in report["predicted_class"].values():
-            entry.update(rows=np.nan, coverage=np.nan)
+    if segments is not None:
+        names, codes = group_segments(as_segments(segments))
+        check_lengths(y_true=truth, segments=codes)
+        width = len(labels)
+        cells = summarize(codes * width + true, len(names) * width)
+        report["segment"] = {
+            names[i]: entry
+            | {"true_class": by_truth(cells[i * width : (i + 1) * width])}
+            for i, entry in enumerate(summarize(codes, len(names)))
+        }
     return report if output_dict else _format(report)
 
 
-def _summarize(rows: Bools, accepted: Bools, wrong: Bools) -> dict[str, float]:
-    n_rows, n_accepted = int(rows.sum()), int(accepted[rows].sum())
-    n_errors = int((accepted & wrong)[rows].sum())
+def _as_guesses(y_pred: ArrayLike, truth: Labels) -> Labels:
+    """Labels among which any kind of abstain label may stand."""
+    if truth.dtype.kind not in "mM":
+        return as_column(y_pred, "y_pred", object)
+    times = np.datetime64 | np.timedelta64 | date | timedelta
+    guesses = as_column(y_pred, "y_pred")
+    return np.array(
+        [g if isinstance(g, times) else "NaT" for g in guesses], truth.dtype
+    )
+
+
+def _as_keys(labels: Labels) -> list[Any]:
+    # Times in nanoseconds would turn into integers.
+    return list(labels) if labels.dtype.kind in "mM" else labels.tolist()
+
+
+def _entry(n_rows: int, n_accepted: int, n_errors: int) -> dict[str, Any]:
     return {
         "rows": n_rows,
         "accepted": n_accepted,
@@ -98,16 +150,28 @@ def _summarize(rows: Bools, accepted: Bools, wrong: Bools) -> dict[str, float]:
 
 
 def _format(report: dict[str, Any]) -> str:
-    def cells(entry: dict[str, float]) -> list[str]:
-        return [
-            str(value) if isinstance(value, int) else f"{value:.3f}".replace("nan", "-")
-            for value in entry.values()
-        ]
+    header = list(report["overall"])
 
-    table = [["", *report["overall"]], ["overall", *cells(report["overall"])]]
-    for section in ("true_class", "predicted_class"):
-        table.append([section.replace("_", " "), *[""] * 5])
-        table += [
-            [f"  {name}", *cells(entry)] for name, entry in report[section].items()
+    def line(name: str, entry: dict[str, Any], keys: list[str] = header) -> list[str]:
+        return [name, *(_show(entry.get(key, "")) for key in keys)]
+
+    table = [["", *header], line("overall", report["overall"])]
+    for section in list(report)[1:]:
+        table.append(line(section.replace("_", " "), {}))
+        table += [line(f"  {name}", entry) for name, entry in report[section].items()]
+
+    misses = [["true class", "missed"]]
+    for label, entry in report["true_class"].items():
+        misses.append(line(f"  {label}", entry, ["missed"]))
+        misses += [
+            line(f"    in {name}", segment["true_class"][label], ["missed"])
+            for name, segment in report.get("segment", {}).items()
+            if label in segment["true_class"]
         ]
-    return format_table(table)
+    return f"{format_table(table)}\n\n{format_table(misses)}"
+
+
+def _show(value: Any) -> str:
+    return (
+        f"{value:.3f}".replace("nan", "-") if isinstance(value, float) else str(value)
+    )

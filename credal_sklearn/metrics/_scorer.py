@@ -3,18 +3,28 @@
 from collections.abc import Callable
 from typing import Any, Self
 
+import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.utils.metadata_routing import MetadataRequest
 
 from .._utils.typing import Data, Estimator
-from .._utils.validation import check_choice
+from .._utils.validation import as_labels, check_choice, check_number, check_weights
 from ..decisions import get_rule
 from ..measures import get_measure
 from ..predictions import map_batches, predict_details
 from ._curves import accuracy_rejection_auc, augrc, aurc
 from ._label_sets import UTILITIES, discounted_accuracy
+from ._outcomes import decisions_of, list_sizes, prices
+from ._ranking import check_lengths
 
 _AREAS = {area.__name__: area for area in (accuracy_rejection_auc, aurc, augrc)}
+_OPTIONS = {
+    **{name: ["measure"] for name in _AREAS},
+    **{name: ["rule", "cost"] for name in UTILITIES},
+    "coverage": [],
+    "cost": ["cost", "abstain_cost"],
+    "list_size": [],
+}
 
 
 def make_selective_scorer(
@@ -24,19 +34,31 @@ def make_selective_scorer(
 
     Parameters
     ----------
-    metric : {"accuracy_rejection_auc", "aurc", "augrc", "u65", "u80"}
-        One of the three areas, by name or as the function, or a utility of
-        `discounted_accuracy`. Scorers are maximised, so "aurc" and "augrc" are negated.
+    metric : str or callable
+        Scorers are maximised, so those where less is better are negated.
+
+        - "accuracy_rejection_auc", "aurc" or "augrc", by name or as the function: how
+          well the uncertainty ranks errors, whatever the policy.
+        - "coverage": the share of the rows that the policy answers.
+        - "cost": the mean price of the policy's decisions.
+        - "list_size": the mean number of labels on its lists. An empty list helps no
+          reviewer, and counts as a full one.
+        - "u65" or "u80": the `discounted_accuracy` of ``predict_set``.
     **options : dict
         For an area, ``measure``: by default the ``uncertainty`` of a selective
-        classifier, and "total_predictive" for any other. For a utility, ``rule`` and
-        ``cost``, as in ``predict_set``.
+        classifier, and "total_predictive" for any other. For "cost", ``abstain_cost``
+        and optionally ``cost``, as in `credal_sklearn.policies.Cost`. For a utility,
+        ``rule`` and ``cost``, as in ``predict_set``.
 
     Returns
     -------
     callable
         ``scorer(estimator, X, y, sample_weight=None)``. With metadata routing, ask for
         the weights by ``scorer.set_score_request(sample_weight=True)``.
+
+    See Also
+    --------
+    sklearn.metrics.make_scorer : The same for scikit-learn's metrics.
 
     Examples
     --------
@@ -51,10 +73,14 @@ def make_selective_scorer(
     True
     """
     name = next((name for name, area in _AREAS.items() if area is metric), metric)
-    check_choice(name, "metric", [*_AREAS, *UTILITIES])
+    check_choice(name, "metric", _OPTIONS)
+    allowed = _OPTIONS[str(name)]
+    if options and not allowed:
+        raise ValueError(f"{name} takes no options; got {', '.join(options)}.")
     for option in options:
-        allowed = ["measure"] if name in _AREAS else ["rule", "cost"]
         check_choice(option, f"An option of {name}", allowed)
+    if name == "cost":
+        check_number(options.get("abstain_cost"), "abstain_cost", "[0, inf)")
     get_rule(options.get("rule", "maximality"))
     get_measure(options.get("measure") or "total_predictive")
     return _SelectiveScorer(str(name), options)
@@ -83,6 +109,8 @@ class _SelectiveScorer:
                 y_true, found.labels, found.uncertainty, sample_weight=sample_weight
             )
             return area if self.metric == "accuracy_rejection_auc" else -area
+        if self.metric not in UTILITIES:
+            return self._judge_decisions(estimator, X, y_true, sample_weight)
         rule = get_rule(self.options.get("rule", "maximality"))
         classes, (sets,) = map_batches(
             estimator, X, lambda batch: (rule(batch.credal, self.options.get("cost")),)
@@ -93,6 +121,28 @@ class _SelectiveScorer:
             labels=classes,
             utility=self.metric,
             sample_weight=sample_weight,
+        )
+
+    def _judge_decisions(
+        self,
+        estimator: Estimator,
+        X: Data,
+        y_true: ArrayLike,
+        sample_weight: ArrayLike | None,
+    ) -> float:
+        truth, (classes, decisions) = (
+            as_labels(y_true, "y_true"),
+            decisions_of(estimator, X),
+        )
+        check_lengths(y_true=truth, X=decisions.labels)
+        if self.metric == "coverage":
+            gains = 1.0 - np.asarray(decisions.abstained)
+        elif self.metric == "cost":
+            gains = -prices(truth, decisions, classes, **self.options)
+        else:
+            gains = -list_sizes(decisions)
+        return float(
+            np.average(gains, weights=check_weights(sample_weight, len(truth)))
         )
 
     def __repr__(self) -> str:

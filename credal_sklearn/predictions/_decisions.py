@@ -17,7 +17,7 @@ class Decisions:
         The rows that go to a person.
     label_sets : ndarray of bool, of shape (n_rows, n_classes)
         The label alone where a row is answered. Elsewhere, the classes that the policy
-        has not ruled out: all of them, unless it makes lists.
+        has not ruled out, which for a policy on the uncertainty alone is all of them.
 
     See Also
     --------

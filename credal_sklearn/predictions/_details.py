@@ -71,11 +71,11 @@ def predict_details(
         check_measures_apply(model, [source])
         score = partial(measure_batch, measure=source)
     if not _abstains(model):
-        return predict_scored(model, X, score, score_name(source))
+        return describe_rows(model, X, score, score_name(source))[0]
     selective, X = unwrap(model, X)
     if uncertainty is None:
         return selective._predict_details(X)
-    predictions = predict_scored(selective, X, score, score_name(source))
+    predictions, _ = describe_rows(selective, X, score, score_name(source))
     segments = selective._segments(X)
     return predictions._with_classes(selective.classes_)._replace(segments=segments)
 
@@ -84,30 +84,35 @@ def _abstains(model: Estimator) -> bool:
     return isinstance(last_step(model), BaseSelective)
 
 
-def predict_scored(
+def describe_rows(
     model: Estimator,
     X: Data,
     score: BatchScore | Floats,
     name: str,
     *,
     proba: bool = True,
-) -> Predictions:
-    """`Predictions` whose uncertainty is given, or is a function of each batch."""
+    also: Callable[[Batch], Arrays] = lambda batch: (),
+) -> tuple[Predictions, Arrays]:
+    """`Predictions`, and what ``also`` reads in the same pass.
+
+    The uncertainty is given, or is a function of each batch.
+    """
 
     def describe(batch: Batch) -> Arrays:
         # The score goes first: where it walks the trees, the labels come with that.
         scores = (score(batch),) if callable(score) else ()
-        return *scores, batch.columns, *([batch.proba] if proba else [])
+        return *scores, batch.columns, *([batch.proba] if proba else []), *also(batch)
 
     classes, arrays = map_batches(model, X, describe)
-    scores, columns, *probas = arrays if callable(score) else (score, *arrays)
-    return Predictions._of(
+    scores, columns, *others = arrays if callable(score) else (score, *arrays)
+    predictions = Predictions._of(
         classes=classes,
         columns=columns,
         uncertainty=_one_column(scores, len(columns), name),
-        proba=probas[0] if proba else None,
+        proba=others.pop(0) if proba else None,
         score_name=name,
     )
+    return predictions, tuple(others)
 
 
 def predict_measures(model: Estimator, X: Data, measures: Sequence[Measure]) -> Arrays:

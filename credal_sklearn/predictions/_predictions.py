@@ -5,10 +5,10 @@ from typing import Any, NoReturn, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .._utils.arrays import as_finite
+from .._utils.arrays import as_finite, spread_columns
 from .._utils.segments import as_segments
 from .._utils.typing import Floats, Ints, Labels
-from .._utils.validation import as_column, as_labels, encode_labels
+from .._utils.validation import as_column, as_labels, encode_labels, places_among
 from ..measures import Measure, full_name, get_measure, is_epistemic
 from ..sets import ProbabilityIntervals
 
@@ -166,12 +166,10 @@ class Predictions:
 
     def _with_classes(self, classes: Labels) -> Self:
         """The same among more classes, whose probability is 0."""
-        if len(classes) == len(self.classes) and (classes == self.classes).all():
-            return self
-        places, proba = encode_labels(self.classes, classes), None
-        if self.proba is not None:
-            proba = np.zeros((len(self), len(classes)))
-            proba[:, places] = self.proba
+        if (places := places_among(self.classes, classes)) is None:
+            return self._replace(classes=classes)
+        proba = self.proba
+        proba = None if proba is None else spread_columns(proba, places, len(classes))
         return self._replace(classes=classes, columns=places[self.columns], proba=proba)
 
     def _hold(self, **fields: Any) -> None:

@@ -8,6 +8,7 @@ from ._sources import as_scorer as as_scorer
 from ._sources import fit_scorer as fit_scorer
 from ._sources import learns_from_rows as learns_from_rows
 from ._sources import predict_with_scorer as predict_with_scorer
+from ._sources import score_source as score_source
 from ._sources import shares_model as shares_model
 from ._uncertainty import UncertaintyScorer
 

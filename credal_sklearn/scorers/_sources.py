@@ -10,12 +10,13 @@ from sklearn.utils import get_tags
 
 from .._crossfit import Sample
 from .._utils.cloning import seeded_clone
-from .._utils.typing import Data, Estimator, Labels
+from .._utils.typing import Data, Estimator, Floats, Labels
 from ..measures import check_measure
 from ..predictions import (
+    BatchScore,
     Predictions,
+    describe_rows,
     is_transformer,
-    predict_scored,
     score_name,
     transformer_scores,
 )
@@ -53,6 +54,8 @@ def fit_scorer(scorer: Estimator, model: Estimator, sample: Sample) -> Estimator
     if not shares_model(scorer):
         scorer.fit(sample.X, sample.y, **sample.metadata.transformer)
     elif type(scorer).fit is BaseScorer.fit:
+        if scorer.cv is None:  # Then the groups are for another's folds, not its own.
+            sample = replace(sample, metadata=replace(sample.metadata, splitter={}))
         scorer._fit_around(model, replace(sample, seed=scorer.random_state))
     else:  # A subclass's own fit is obeyed, and is shown the model that it shares.
         scorer.estimator = FrozenEstimator(model)
@@ -65,6 +68,12 @@ def predict_with_scorer(
     model: Estimator, scorer: Estimator, X: Data, *, proba: bool = True
 ) -> Predictions:
     """The model's labels and the scorer's one column, in one pass if they share."""
-    one_pass = shares_model(scorer) and type(scorer).transform is BaseScorer.transform
-    score = scorer._checked_scores if one_pass else transformer_scores(scorer, X)
-    return predict_scored(model, X, score, score_name(scorer), proba=proba)
+    score = score_source(scorer, X)
+    return describe_rows(model, X, score, score_name(scorer), proba=proba)[0]
+
+
+def score_source(scorer: Estimator, X: Data) -> BatchScore | Floats:
+    """How to score the shared classifier's batches; or else the scores of X."""
+    if shares_model(scorer) and type(scorer).transform is BaseScorer.transform:
+        return scorer._checked_scores
+    return transformer_scores(scorer, X)

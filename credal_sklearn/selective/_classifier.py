@@ -1,48 +1,46 @@
 """The classifier that hands doubtful rows to a person."""
 
+from collections.abc import Callable
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, ClassifierMixin, MetaEstimatorMixin
 from sklearn.frozen import FrozenEstimator
-from sklearn.utils import Tags, check_consistent_length, get_tags
+from sklearn.utils import Tags, get_tags
 from sklearn.utils.metadata_routing import MetadataRouter
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
-from .._utils.inputs import copy_input_attributes, copy_input_tags
+from .._crossfit import Sample
+from .._utils.arrays import spread_columns
+from .._utils.fingerprints import hash_rows, remember
+from .._utils.inputs import copy_input_attributes, copy_input_tags, in_fitted_order
 from .._utils.metadata import make_router, route
-from .._utils.rows import as_indexable, take_rows
-from .._utils.typing import Bools, Data, Estimator, Floats, Labels, Seed
-from .._utils.validation import (
-    atomic_fit,
-    check_choice,
-    check_number,
-    check_target,
-    encode_labels,
-)
+from .._utils.rows import Arrays, as_indexable, map_chunks
+from .._utils.typing import Bools, Data, Estimator, Floats, Ints, Labels, Seed
+from .._utils.validation import atomic_fit, check_training_data, places_among
+from ..decisions import get_rule
 from ..metrics import accuracy_rejection_auc
+from ..policies import Policy, restore_threshold
 from ..predictions import (
     BaseSelective,
     Decisions,
     Predictions,
+    classes_of,
     is_credal,
     is_transformer,
+    map_batches,
     unwrap_classifier,
 )
 from ..scorers import as_scorer, or_default, predict_with_scorer, shares_model
-from ..sets import CredalSet
-from ._holdout import Task, fit_and_hold_out, fit_pair
+from ..sets import CredalSet, EmbeddedCredalSet
+from ._calibration import calibrate
+from ._explanation import explain_rows, ranges_to_explain_by
+from ._holdout import Pair
 from ._labels import choose_abstain_label, mark_abstentions
-from ._policies import certify, empirical_thresholds
-
-_POLICIES = {
-    "threshold": "[-inf, inf]",
-    "coverage": "(0, 1]",
-    "risk": "(0, 1)",
-    "abstain_cost": "[0, inf)",
-}
+from ._segments import read_segments
+from ._shorthand import RiskCertificate, choose_policy
 
 
 def _wraps_credal_classifier(selective: "SelectiveClassifier") -> bool:
@@ -52,10 +50,10 @@ def _wraps_credal_classifier(selective: "SelectiveClassifier") -> bool:
 class SelectiveClassifier(
     ClassifierMixin, MetaEstimatorMixin, BaseEstimator, BaseSelective
 ):
-    """A classifier that abstains where its uncertainty is above a threshold.
+    """A classifier that hands doubtful rows to a person, by a policy.
 
-    Set at most one of the policies ``threshold``, ``coverage``, ``risk`` and
-    ``abstain_cost``. With none, every row is accepted.
+    Set at most one of ``policy`` and its short forms ``threshold``, ``coverage``,
+    ``risk`` and ``abstain_cost``. With none, every row is accepted.
 
     Parameters
     ----------
@@ -64,8 +62,13 @@ class SelectiveClassifier(
         ``predict_proba``. One that is already trained goes in as
         ``FrozenEstimator(model)``. None is a default credal forest.
     uncertainty : str, callable or transformer, default="total_predictive"
-        A measure, or a transformer from X to one column. A scorer of this library
-        with no ``estimator`` of its own shares the selective classifier's.
+        A measure, or a transformer from X to one column. A scorer with no
+        ``estimator`` of its own shares the selective classifier's.
+    policy : Policy, default=None
+        One of `credal_sklearn.policies`, such as ``Recall({"sick": 0.98})``.
+    segment_by : str, int or callable, default=None
+        The name or position of a column of X, or a function of X. The policy is fitted
+        for each of its values, and abstains on values that it has not seen.
     threshold : float, default=None
         Accept rows up to this uncertainty.
     coverage : float, default=None
@@ -74,23 +77,24 @@ class SelectiveClassifier(
         Promise that at most this share of the accepted rows is wrong. If nothing can
         be certified, `fit` warns and the model abstains on every row.
     abstain_cost : float, default=None
-        Minimise the total cost, where an abstention costs this and an error costs 1.
+        Set the threshold of least cost, where an abstention costs this and every error
+        costs 1. For errors of different cost, use ``policy=Cost(...)``.
     confidence : float, default=0.9
         The probability, over the draw of the calibration rows, that the promise of
         ``risk`` holds.
     per_class : bool, default=False
-        Apply the policy to each predicted class. The promise of ``risk`` then holds
+        Apply a short form to each predicted class. The promise of ``risk`` then holds
         for all classes together, and ``threshold`` may have a value for each class.
     cv : float, int, splitter or list of splits, default=None
-        The rows that calibrate the threshold: a fraction to hold out, or folds. After
-        one split the model is kept as it is; after several it is fitted again on all
-        rows, which ``risk`` refuses. None means all rows if both the classifier and
-        the uncertainty are frozen or learn nothing; otherwise 0.3 for ``risk``, and 10
-        folds.
+        The rows that calibrate the policy: a fraction to hold out, or folds. After one
+        split the model is kept as it is. After several it is fitted again on all rows,
+        and a promise is not exact. None means all rows if both the classifier and the
+        uncertainty are frozen or learn nothing; otherwise 0.3 for a promise, and 10
+        folds. A fraction or a number keeps ``groups`` together.
     abstain_label : scalar or None, default="auto"
         What `predict` returns where it abstains. "auto" is "abstain" for text labels
-        and -1 for numbers, changed if that is a class. With None, `predict` returns
-        a class for every row.
+        and -1 for numbers, changed if that is a class; NaT for times in nanoseconds.
+        With None, `predict` returns a class for every row.
     n_jobs : int, default=None
         The number of folds to fit at once.
     random_state : int, RandomState instance or None, default=None
@@ -103,14 +107,13 @@ class SelectiveClassifier(
         The fitted classifier.
     uncertainty_ : transformer
         The fitted source of uncertainty.
+    fitted_policy_ : Policy
+        The fitted policy, which also decides on logged `Predictions`.
     policy_ : str or None
-        The name of the policy that was set.
-    threshold_ : float or ndarray of shape (n_classes,)
-        The highest uncertainty that is accepted.
+        The name of the short form, or of the policy's class in lower case.
     certificate_ : dict or None
-        For ``risk``, what was certified: "risk", "confidence", "threshold", and of the
-        calibration rows "n_calibration", "n_accepted" and "n_errors". With
-        ``per_class``, the last four have a value for each class.
+        What is promised, if anything: in words under "promise", whether it has a proof
+        under "exact", and the policy's figures. ``json.dumps`` takes it.
     abstain_label_ : scalar or None
         The label of an abstention.
     classes_ : ndarray of shape (n_classes,)
@@ -120,13 +123,18 @@ class SelectiveClassifier(
     feature_names_in_ : ndarray of shape (n_features,)
         Their names, if X had names.
 
+    See Also
+    --------
+    credal_sklearn.policies.Policy : Policies, on plain arrays.
+    credal_sklearn.monitoring.RiskMonitor : Says when a promise has stopped holding.
+
     Notes
     -----
-    The promise of ``risk`` assumes that calibration rows and future rows are drawn
-    independently from the same population, and that nothing that shapes the scores has
-    seen the calibration rows. So steps that learn from the labels belong in a Pipeline
-    *inside* this classifier, not before it. With ``groups``, one row of each group
-    calibrates.
+    A promise assumes that calibration rows and future rows are drawn independently from
+    the same population, and that nothing that shapes the scores has seen the
+    calibration rows. So steps that learn from the labels, or resample, belong in a
+    Pipeline *inside* this classifier, not before it. With ``groups``, one row of each
+    group calibrates.
 
     Examples
     --------
@@ -138,11 +146,19 @@ class SelectiveClassifier(
     array([ 0, -1])
     """
 
+    # For models that were stored before these existed.
+    policy: Policy | None = None
+    segment_by: Any = None
+    _segment_by: Any = None
+    _usual_ranges: Any = None
+
     def __init__(
         self,
         estimator: Estimator | None = None,
         *,
         uncertainty: Any = "total_predictive",
+        policy: Policy | None = None,
+        segment_by: str | int | Callable[[Data], ArrayLike] | None = None,
         threshold: float | ArrayLike | None = None,
         coverage: float | None = None,
         risk: float | None = None,
@@ -156,6 +172,8 @@ class SelectiveClassifier(
     ) -> None:
         self.estimator = estimator
         self.uncertainty = uncertainty
+        self.policy = policy
+        self.segment_by = segment_by
         self.threshold = threshold
         self.coverage = coverage
         self.risk = risk
@@ -175,57 +193,66 @@ class SelectiveClassifier(
         sample_weight: ArrayLike | None = None,
         **params: Any,
     ) -> Self:
-        """Fit the classifier, and set the threshold on rows that it has not seen.
+        """Fit the classifier, and the policy on rows that the classifier has not seen.
 
         Parameters
         ----------
         X : array-like
             Whatever the classifier takes; it is passed on untouched.
         y : array-like of shape (n_rows,)
+            The labels.
         sample_weight : array-like of shape (n_rows,), default=None
-            For the classifier and the calibration. ``risk`` refuses weights.
+            For the classifier and the policy. A promise refuses weights.
         **params : dict
             ``groups`` for ``cv``, and parameters for the classifier's ``fit``.
 
         Returns
         -------
         self
+            The fitted model.
         """
-        policy = self._check_policy(sample_weight)
-        y, X = check_target(self, y), as_indexable(X)
-        check_consistent_length(X, y)
+        name, policy = choose_policy(self)
+        X, y = check_training_data(self, X, y)
         scorer = as_scorer(self.uncertainty, "uncertainty", y)
-        metadata = route(self, len(y), sample_weight, params, self._own_transformer())
-        labels = np.unique(y)
-        self.classes_ = labels
-        if isinstance(self.estimator, FrozenEstimator):
-            check_is_fitted(self.estimator)
-            self.classes_ = self.estimator.classes_
-            unseen = labels[encode_labels(labels, self.classes_) < 0]
-            labels = np.concatenate([self.classes_, unseen])
-        self.abstain_label_ = choose_abstain_label(self.abstain_label, labels)
-        self.certificate_: dict[str, Any] | None = None
-
-        task = Task(self.estimator, scorer, X, y, metadata, self.random_state)
-        classes = self.classes_ if self.per_class else None
-        if policy is None or policy == "threshold":
-            self.threshold_ = self._fixed_threshold()
-            self.estimator_, self.uncertainty_ = fit_pair(task)
-            self._labels_and_uncertainty(take_rows(X, np.arange(1)))  # Fail early.
-        else:
-            value, promised = getattr(self, policy), policy == "risk"
-            pair, rows = fit_and_hold_out(
-                task, self.cv, self.classes_, promised, self.n_jobs
+        pair = Pair(or_default(self.estimator), scorer)
+        if get_tags(pair.model).input_tags.pairwise:
+            raise ValueError(
+                "estimator must take rows, not a precomputed square matrix."
             )
-            self.estimator_, self.uncertainty_ = pair
-            if promised:
-                self.certificate_ = certify(rows, value, self.confidence, classes)
-                self.threshold_ = self.certificate_["threshold"]
-            else:
-                self.threshold_ = empirical_thresholds(rows, policy, value, classes)
-        self.policy_ = policy
+        if isinstance(pair.model, FrozenEstimator):
+            check_is_fitted(pair.model)
+        choose_abstain_label(self.abstain_label, np.unique(y))  # Fail early.
+        self._segment_by = None if name is None else self.segment_by
+        metadata = route(self, len(y), sample_weight, params, self._own_transformer())
+        sample = Sample(X, y, metadata, self.random_state)
+
+        result = calibrate(
+            pair, policy, sample, self._segments(X), self.cv, self.n_jobs
+        )
+
+        self.estimator_, self.uncertainty_ = result.pair
+        self.classes_, self.fitted_policy_, self.policy_ = result.classes, policy, name
+        self.certificate_ = policy.certificate_
+        if self.risk is not None and self._segment_by is None:
+            self.certificate_ = RiskCertificate(policy.certificate_ or {})
+        labels = np.union1d(self.classes_, y)
+        self.abstain_label_ = choose_abstain_label(self.abstain_label, labels)
         copy_input_attributes(self.estimator_, self, X)
+        self._usual_ranges = ranges_to_explain_by(result.pair, X)
+        # So that no promise is calibrated on these rows, once this model is frozen.
+        self._fingerprints = (
+            remember(hash_rows(X)[result.train]) if pair.learns else None
+        )
         return self
+
+    @property
+    def threshold_(self) -> float | Floats:
+        """The highest uncertainty that is accepted, if the policy has one."""
+        return self.fitted_policy_.threshold_  # type: ignore[attr-defined]
+
+    @threshold_.setter
+    def threshold_(self, threshold: float | Floats) -> None:
+        self.fitted_policy_.threshold_ = threshold  # type: ignore[attr-defined]
 
     def predict(self, X: Data) -> Labels:
         """Predict a class, or ``abstain_label_`` where the model abstains.
@@ -233,29 +260,73 @@ class SelectiveClassifier(
         Parameters
         ----------
         X : array-like
+            Whatever the classifier takes.
 
         Returns
         -------
         ndarray of shape (n_rows,)
             Its dtype is widened to hold the abstain label, if a policy is set.
         """
-        labels, abstained = self._decide(X)
-        if self.abstain_label_ is None or self.policy_ is None:
-            return labels
-        return mark_abstentions(labels, abstained, self.abstain_label_)
 
-    def predict_abstention(self, X: Data) -> Bools:
-        """Say for each row whether its uncertainty is above ``threshold_``.
+        def marked(decisions: Decisions) -> Arrays:
+            labels, mark = decisions.labels, self.abstain_label_
+            if mark is None or self.policy_ is None:
+                return (labels,)
+            return (mark_abstentions(labels, decisions.abstained, mark, self.classes_),)
+
+        return self._map_decisions(marked, X)[0]
+
+    def decide(self, X: Data) -> Decisions:
+        """Give each row a label, an abstention flag and a list of labels, in one pass.
 
         Parameters
         ----------
         X : array-like
+            Whatever the classifier takes.
+
+        Returns
+        -------
+        Decisions
+            Its ``labels`` hold a class for every row, and the columns of its
+            ``label_sets`` follow ``classes_``.
+        """
+        fields = self._map_decisions(lambda d: (d.labels, d.abstained, d.label_sets), X)
+        return Decisions(*fields)
+
+    def explain(self, X: Data) -> dict[str, Any]:
+        """Say what was decided for each row and, if it was referred, why.
+
+        Parameters
+        ----------
+        X : array-like
+            Whatever the classifier takes.
+
+        Returns
+        -------
+        dict
+            Columns that ``pandas.DataFrame`` and ``polars.DataFrame`` take: "label",
+            "referred", "score", "threshold" (NaN if the policy has none), the label's
+            "probability" with its "lower" and "upper" bound, "runner_up", "shortlist"
+            if the policy makes lists, and "reason" in words, which is None for an
+            answered row. "column" names the column that makes a row strange, if any.
+        """
+        check_is_fitted(self)
+        return explain_rows(self, in_fitted_order(self, as_indexable(X)))
+
+    def predict_abstention(self, X: Data) -> Bools:
+        """Say for each row whether it goes to a person.
+
+        Parameters
+        ----------
+        X : array-like
+            Whatever the classifier takes.
 
         Returns
         -------
         ndarray of bool, of shape (n_rows,)
+            True where the policy abstains.
         """
-        return self._decide(X)[1]
+        return self._map_decisions(lambda decisions: (decisions.abstained,), X)[0]
 
     def predict_uncertainty(self, X: Data) -> Floats:
         """Score each row by ``uncertainty``.
@@ -263,12 +334,14 @@ class SelectiveClassifier(
         Parameters
         ----------
         X : array-like
+            Whatever the classifier takes.
 
         Returns
         -------
         ndarray of shape (n_rows,)
+            Higher means less certain.
         """
-        return self._labels_and_uncertainty(X)[1]
+        return self._map_details(lambda p: (p.uncertainty.copy(),), X, proba=False)[0]
 
     def predict_proba(self, X: Data) -> Floats:
         """Predict the classifier's probabilities, also where the model abstains.
@@ -276,62 +349,115 @@ class SelectiveClassifier(
         Parameters
         ----------
         X : array-like
+            Whatever the classifier takes.
 
         Returns
         -------
         ndarray of shape (n_rows, n_classes)
+            Columns follow ``classes_``.
         """
         check_is_fitted(self)
-        known = self.estimator_.predict_proba(X)
-        if known.shape[1] == len(self.classes_):
-            return known
-        proba = np.zeros((len(known), len(self.classes_)))
-        proba[:, encode_labels(self.estimator_.classes_, self.classes_)] = known
-        return proba
+        return self._spread(self.estimator_.predict_proba(in_fitted_order(self, X)))
 
     @available_if(_wraps_credal_classifier)
     def predict_interval(self, X: Data) -> Floats:
-        """The credal classifier's ``predict_interval``, through any Pipeline."""
-        step, X = self._unwrap(X)
-        return step.predict_interval(X)
+        """Predict the credal classifier's bounds, through any Pipeline.
+
+        Parameters
+        ----------
+        X : array-like
+            Whatever the classifier takes.
+
+        Returns
+        -------
+        ndarray of shape (n_rows, n_classes, 2)
+            The last axis holds the lower, then the upper bound.
+        """
+        step, X = unwrap_classifier(self, X)
+        return self._spread(step.predict_interval(X))
 
     @available_if(_wraps_credal_classifier)
     def predict_credal(self, X: Data) -> CredalSet:
-        """The credal classifier's ``predict_credal``, through any Pipeline."""
-        step, X = self._unwrap(X)
-        return step.predict_credal(X)
+        """Predict the credal classifier's sets, through any Pipeline.
+
+        Parameters
+        ----------
+        X : array-like
+            Whatever the classifier takes.
+
+        Returns
+        -------
+        CredalSet
+            A batch with one set for each row.
+        """
+        step, X = unwrap_classifier(self, X)
+        return self._embed(step.predict_credal(X))
 
     @available_if(_wraps_credal_classifier)
     def predict_set(
         self, X: Data, rule: str = "maximality", cost: ArrayLike | None = None
     ) -> Bools:
-        """The credal classifier's ``predict_set``, through any Pipeline."""
-        step, X = self._unwrap(X)
-        return step.predict_set(X, rule, cost)
+        """Predict the labels that the credal set cannot rule out.
 
-    def score(
-        self, X: Data, y: ArrayLike, sample_weight: ArrayLike | None = None
-    ) -> float:
-        """The area under the accuracy-rejection curve.
-
-        It does not depend on the threshold, so a search cannot win by abstaining on
-        everything or on nothing.
+        For the policy's lists, which can have a promised coverage, use `decide`.
 
         Parameters
         ----------
         X : array-like
+            Whatever the classifier takes.
+        rule : {"maximality", "interval_dominance", "maximin"}, default="maximality"
+            A rule from `credal_sklearn.decisions`.
+        cost : array-like of shape (n_classes, n_classes), default=None
+            ``cost[i, j]`` is the price of predicting class j when the truth is i.
+
+        Returns
+        -------
+        ndarray of bool, of shape (n_rows, n_classes)
+            Columns follow ``classes_``.
+        """
+        step, X = unwrap_classifier(self, X)
+        if self._known_columns() is None:
+            return step.predict_set(X, rule, cost)
+        keep = get_rule(rule)
+        return map_batches(step, X, lambda b: (keep(self._embed(b.credal), cost),))[1][
+            0
+        ]
+
+    def score(
+        self, X: Data, y: ArrayLike, sample_weight: ArrayLike | None = None
+    ) -> float:
+        """Compute the area under the accuracy-rejection curve.
+
+        It does not depend on the policy, so a search cannot win by abstaining on
+        everything or on nothing. To search over policies, see `make_selective_scorer`.
+
+        Parameters
+        ----------
+        X : array-like
+            Whatever the classifier takes.
         y : array-like of shape (n_rows,)
+            The true labels.
         sample_weight : array-like of shape (n_rows,), default=None
+            The weight of each row.
 
         Returns
         -------
         float
+            Higher is better.
         """
-        labels, scores = self._labels_and_uncertainty(X)
-        return accuracy_rejection_auc(y, labels, scores, sample_weight=sample_weight)
+        found = self._predict_details(X, proba=False)
+        return accuracy_rejection_auc(
+            y, found.labels, found.uncertainty, sample_weight=sample_weight
+        )
 
     def get_metadata_routing(self) -> MetadataRouter:
-        """Describe how `fit` routes metadata to its parts and to the splitter."""
+        """Describe how `fit` routes metadata to its parts and to the splitter.
+
+        Returns
+        -------
+        MetadataRouter
+            For scikit-learn's metadata routing.
+        """
         shares = self.cv is None and shares_model(self.uncertainty)
         cv = self.uncertainty.cv if shares else self.cv
         return make_router(self, self.estimator, cv, self._own_transformer())
@@ -339,72 +465,58 @@ class SelectiveClassifier(
     def __sklearn_tags__(self) -> Tags:
         return copy_input_tags(or_default(self.estimator), super().__sklearn_tags__())
 
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        state = dict(state)
+        if "threshold_" in state:  # 0.1.0 stored a threshold, and no policy.
+            threshold = state.pop("threshold_")
+            state["fitted_policy_"] = restore_threshold(threshold, state["classes_"])
+        super().__setstate__(state)
+
     def _own_transformer(self) -> Estimator | None:
         """The uncertainty, if it is fitted apart from the classifier."""
-        shares = shares_model(self.uncertainty)
-        apart = is_transformer(self.uncertainty) and not shares
+        apart = is_transformer(self.uncertainty) and not shares_model(self.uncertainty)
         return self.uncertainty if apart else None
 
-    def _check_policy(self, sample_weight: ArrayLike | None) -> str | None:
-        check_number(self.confidence, "confidence", "(0, 1)")
-        check_choice(self.per_class, "per_class", [False, True])
-        policies = [name for name in _POLICIES if getattr(self, name) is not None]
-        if len(policies) > 1:
-            raise ValueError(
-                f"Set at most one of {', '.join(_POLICIES)}; got "
-                f"{' and '.join(policies)}."
-            )
-        for name in policies:
-            value = getattr(self, name)
-            is_list = name == "threshold" and self.per_class and np.ndim(value) == 1
-            for number in value if is_list else [value]:
-                check_number(number, name, _POLICIES[name])
-        if self.risk is not None and sample_weight is not None:
-            raise ValueError(
-                "risk cannot be promised with sample_weight: the guarantee counts "
-                "errors among equally likely rows. Fit the classifier with weights, "
-                "and calibrate it as a FrozenEstimator on other rows."
-            )
-        if get_tags(or_default(self.estimator)).input_tags.pairwise:
-            raise ValueError(
-                "estimator must take rows, not a precomputed square matrix."
-            )
-        return policies[0] if policies else None
-
-    def _fixed_threshold(self) -> float | Floats:
-        values = np.array(np.inf if self.threshold is None else self.threshold, float)
-        if values.shape not in ((), self.classes_.shape):
-            raise ValueError(
-                f"threshold must be one number, or one for each of the "
-                f"{len(self.classes_)} classes; got {len(values)}."
-            )
-        return np.full(len(self.classes_), values) if self.per_class else float(values)
-
-    def _unwrap(self, X: Data) -> tuple[Estimator, Data]:
-        check_is_fitted(self)
-        return unwrap_classifier(self, X)
-
-    def _labels_and_uncertainty(self, X: Data) -> tuple[Labels, Floats]:
-        check_is_fitted(self)
-        found = self._predict_details(X)
-        return found.labels.copy(), found.uncertainty.copy()
+    def _segments(self, X: Data) -> Labels | None:
+        return read_segments(self._segment_by, X)
 
     def _predict_details(self, X: Data, *, proba: bool = True) -> Predictions:
+        check_is_fitted(self)
+        X = in_fitted_order(self, as_indexable(X))
         found = predict_with_scorer(self.estimator_, self.uncertainty_, X, proba=proba)
-        return found._with_classes(self.classes_)
+        return found._with_classes(self.classes_)._replace(segments=self._segments(X))
 
-    def _segments(self, X: Data) -> Labels | None:
-        return None
+    def _map_details(
+        self, function: Callable[[Predictions], Arrays], X: Data, proba: bool
+    ) -> Arrays:
+        """Work in chunks, so that no more than the result is held for all rows."""
+        check_is_fitted(self)
+        return map_chunks(
+            lambda X: function(self._predict_details(X, proba=proba)),
+            X,
+            row_bytes=256 + (160 if proba else 8) * len(self.classes_),
+            n_jobs=1,
+        )
 
-    def decide(self, X: Data) -> Decisions:
-        """Decide."""
-        labels, abstained = self._decide(X)
-        sets = (labels[:, None] == self.classes_) | abstained[:, None]
-        return Decisions(labels, abstained, sets)
+    def _map_decisions(
+        self, function: Callable[[Decisions], Arrays], X: Data
+    ) -> Arrays:
+        check_is_fitted(self)
+        policy = self.fitted_policy_
+        return self._map_details(
+            lambda found: function(policy.decide(found)), X, policy.uses_proba
+        )
 
-    def _decide(self, X: Data) -> tuple[Labels, Bools]:
-        labels, scores = self._labels_and_uncertainty(X)
-        threshold = np.asarray(self.threshold_)
-        if threshold.ndim:
-            threshold = threshold[encode_labels(labels, self.classes_)]
-        return labels, (scores > threshold) | (threshold == -np.inf)
+    def _known_columns(self) -> Ints | None:
+        """Where the classifier's classes stand, if the calibration rows had more."""
+        return places_among(classes_of(self.estimator_), self.classes_)
+
+    def _spread(self, values: Floats) -> Floats:
+        if (columns := self._known_columns()) is None:
+            return values
+        return spread_columns(values, columns, len(self.classes_))
+
+    def _embed(self, credal: CredalSet) -> CredalSet:
+        if (columns := self._known_columns()) is None:
+            return credal
+        return EmbeddedCredalSet(credal, columns, len(self.classes_))

@@ -1,118 +1,88 @@
 """Fitting a classifier and its uncertainty, and scoring rows that neither has seen."""
 
-import warnings
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 import numpy as np
-from sklearn.base import clone
 from sklearn.frozen import FrozenEstimator
 from sklearn.utils import check_random_state
-from sklearn.utils.parallel import Parallel, delayed
 
-from .._crossfit import Sample, fit_classifier
-from .._leaks.frozen import find_leak
-from .._utils.metadata import Metadata
-from .._utils.rows import take_rows
-from .._utils.splits import Splits, make_splits
-from .._utils.typing import Data, Estimator, Floats, Ints, Labels, Seed
-from .._utils.validation import check_weights, encode_labels
-from ..scorers import (
-    fit_scorer,
-    learns_from_rows,
-    or_default,
-    predict_with_scorer,
-)
-from ._policies import Calibration
-
-Pair: TypeAlias = tuple[Estimator, Estimator]
+from .._crossfit import Sample, cross_fit, fit_classifier, held_out_rows
+from .._utils.splits import Splits, code_groups, make_splits, stratified_holdout
+from .._utils.typing import Data, Estimator, Ints
+from ..policies import Policy
+from ..predictions import Predictions
+from ..scorers import fit_scorer, learns_from_rows, predict_with_scorer
 
 # The refitted model is more certain than those of the folds; with many, only a little.
 _N_FOLDS = 10
-_RISK_HOLDOUT = 0.3
+_HOLDOUT = 0.3
 
 
-class Task(NamedTuple):
-    """An unfitted classifier and scorer, and what to fit them on."""
+class Pair(NamedTuple):
+    """A classifier and its uncertainty, fitted or not."""
 
-    estimator: Estimator | None
+    model: Estimator
     scorer: Estimator
-    X: Data
-    y: Labels
-    metadata: Metadata
-    seed: Seed
+
+    @property
+    def learns(self) -> bool:
+        """Whether fitting looks at the rows."""
+        is_frozen = isinstance(self.model, FrozenEstimator)
+        return not is_frozen or learns_from_rows(self.scorer, self.model)
+
+    def fit(self, sample: Sample) -> "Pair":
+        """Fit a copy of the classifier, and then one of the scorer for it."""
+        model = fit_classifier(self.model, sample)
+        return Pair(model, fit_scorer(self.scorer, model, sample))
+
+    def predict(self, X: Data) -> Predictions:
+        """Labels, scores and probabilities."""
+        return predict_with_scorer(self.model, self.scorer, X)
 
 
-def fit_pair(task: Task) -> Pair:
-    """Fit the classifier, and then the scorer for it."""
-    sample = Sample(task.X, task.y, task.metadata, task.seed)
-    model = fit_classifier(or_default(task.estimator), sample)
-    return model, fit_scorer(task.scorer, model, sample)
+def choose_splits(pair: Pair, sample: Sample, cv: Any, policy: Policy) -> Splits:
+    """The rows to fit on and to calibrate on."""
+    X, y, split_params = sample.X, sample.y, sample.metadata.splitter
+    groups = split_params.get("groups")
+    if cv is None and not pair.learns:
+        splits = [(np.arange(len(y)), np.arange(len(y)))]
+    else:
+        cv = (_HOLDOUT if policy.promises else _N_FOLDS) if cv is None else cv
+        if policy.stratify and isinstance(cv, float | np.floating) and groups is None:
+            splits = stratified_holdout(y, float(cv), sample.seed)
+        else:
+            splits = make_splits(cv, X, y, split_params, sample.seed)
+    if not policy.promises:
+        return splits
+    # A promise counts independent rows: each once, and one of each group.
+    rows = np.concatenate([test for _, test in splits])
+    units, order = rows, np.arange(len(rows))
+    if groups is not None:
+        order = check_random_state(sample.seed).permutation(order)
+        units = code_groups(groups, len(y))[rows]
+    chosen = order[np.unique(units[order], return_index=True)[1]]
+    owners = np.repeat(np.arange(len(splits)), [len(test) for _, test in splits])
+    return [
+        (train, rows[chosen[owners[chosen] == i]])
+        for i, (train, _) in enumerate(splits)
+    ]
 
 
 def fit_and_hold_out(
-    task: Task, cv: Any, classes: Labels, promised: bool, n_jobs: int | None
-) -> tuple[Pair, Calibration]:
-    """The pair to keep, and held-out scores; ``promised`` if they back a guarantee."""
-    splits = _choose_splits(task, cv, promised)
+    pair: Pair, sample: Sample, splits: Splits, n_jobs: int | None
+) -> tuple[Pair, list[Predictions], Ints]:
+    """The pair to keep, the held-out predictions of each split, and their rows.
+
+    After one split the pair is kept as it is; after several it is fitted on all rows.
+    """
     keep = len(splits) == 1
-    # Each fold has a copy of the seed, so that none depends on those before it.
-    folds = Parallel(1 if keep else n_jobs)(
-        delayed(_run_fold)(task._replace(seed=clone(task.seed, safe=False)), *s, keep)
-        for s in splits
-    )
-    pairs, labels, scores = zip(*folds, strict=True)
-    pair = pairs[0] if keep else fit_pair(task)
-    rows = np.concatenate([test for _, test in splits])
-    if find_leak(pair[0], task.X, task.y, rows):
-        problem = (
-            "the frozen trees were grown on the calibration rows. Give other rows."
-        )
-        if promised:
-            raise ValueError(f"risk cannot be promised: {problem}")
-        warnings.warn(
-            f"The threshold is unreliable: {problem}", UserWarning, stacklevel=4
-        )
-    predicted = np.concatenate(labels)
-    return pair, Calibration(
-        predicted != task.y[rows],
-        np.concatenate(scores),
-        check_weights(task.metadata.weights, len(task.y))[rows],
-        encode_labels(predicted, classes),
-        len(task.y),
-    )
+    used = [(train, test) for train, test in splits if len(test)]
+    if not used:
+        raise ValueError("cv holds out no rows to calibrate on.")
+    folds = cross_fit(pair.fit, _predict, sample, used, keep=keep, n_jobs=n_jobs)
+    fitted = folds[0].model if keep else pair.fit(sample)
+    return fitted, [fold.output for fold in folds], held_out_rows(folds)
 
 
-def _choose_splits(task: Task, cv: Any, promised: bool) -> Splits:
-    estimator, scorer, X, y, metadata, seed = task
-    is_frozen = isinstance(estimator, FrozenEstimator)
-    if cv is None and is_frozen and not learns_from_rows(scorer, estimator):
-        splits: Splits = [(np.arange(len(y)), np.arange(len(y)))]
-    else:
-        default = _RISK_HOLDOUT if promised else _N_FOLDS
-        splits = make_splits(
-            default if cv is None else cv, X, y, metadata.splitter, seed
-        )
-    if not promised:
-        return splits
-    if len(splits) > 1:
-        raise ValueError(
-            f"risk cannot be promised with cv={cv!r}: after several splits the model "
-            "is refitted, and the guarantee holds only for the model that was "
-            "calibrated. Use a fraction or a single split."
-        )
-    ((train, test),) = splits
-    if "groups" in metadata.splitter:  # Rows of one group are not independent.
-        test = check_random_state(seed).permutation(test)
-        groups = np.asarray(metadata.splitter["groups"])[test]
-        test = test[np.unique(groups, return_index=True)[1]]
-    return [(train, test)]
-
-
-def _run_fold(
-    task: Task, train: Ints, test: Ints, keep: bool
-) -> tuple[Pair | None, Labels, Floats]:
-    """Fit on some rows and score others; return the fitted pair only if ``keep``."""
-    X, metadata = take_rows(task.X, train), task.metadata.take(train)
-    pair = fit_pair(task._replace(X=X, y=task.y[train], metadata=metadata))
-    found = predict_with_scorer(*pair, take_rows(task.X, test))
-    return pair if keep else None, found.labels, found.uncertainty
+def _predict(pair: Pair, test: Sample) -> Predictions:
+    return pair.predict(test.X)

@@ -3,6 +3,7 @@
 from ._base import CredalSet
 from ._base import check_credal as check_credal
 from ._base import memoized as memoized
+from ._embedded import EmbeddedCredalSet as EmbeddedCredalSet
 from ._ensemble import EnsembleCredalSet
 from ._intervals import ProbabilityIntervals
 from ._log_odds import BinaryLogOddsIntervals as BinaryLogOddsIntervals

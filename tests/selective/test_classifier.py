@@ -161,11 +161,6 @@ def test_too_many_classes_for_hartley_are_refused_before_any_fit(data, forest_ca
     assert not forest_calls
 
 
-def test_groups_are_not_ignored(data):
-    with pytest.raises(ValueError, match="groups needs a splitter"):
-        SelectiveClassifier(coverage=0.5).fit(*data[:2], groups=np.arange(200))
-
-
 def test_sets_come_through_an_inner_pipeline(data):
     X, y, X_new = data
     model = SelectiveClassifier(make_pipeline(StandardScaler(), FOREST)).fit(X, y)

@@ -7,7 +7,7 @@ from numpy.testing import assert_array_equal
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.ensemble import HistGradientBoostingClassifier, RandomForestClassifier
 from sklearn.frozen import FrozenEstimator
-from sklearn.model_selection import GroupShuffleSplit, KFold
+from sklearn.model_selection import GroupShuffleSplit
 from sklearn.preprocessing import FunctionTransformer
 
 from credal_sklearn import (
@@ -18,7 +18,7 @@ from credal_sklearn import (
     SelectiveClassifier,
     UncertaintyScorer,
 )
-from credal_sklearn.selective._risk import _crossing_probability, certified_threshold
+from credal_sklearn.policies._certify import _crossing_probability, certified_threshold
 
 
 class Scripted(ClassifierMixin, BaseEstimator):
@@ -104,7 +104,12 @@ def test_too_few_rows_say_how_many_it_takes():
         model = calibrate([0] * 20, [0] * 20, np.arange(20), risk=0.05)
     assert caught[0].filename == __file__
     assert_array_equal(model.predict(np.array([[0, 0], [1, -np.inf]])), [-1, -1])
-    assert calibrate([0] * 45, [0] * 45, np.arange(45), risk=0.05).certificate_ == {
+    certificate = calibrate([0] * 45, [0] * 45, np.arange(45), risk=0.05).certificate_
+    assert "at most 5% of the answered rows" in certificate.pop("promise")
+    assert certificate == {
+        "exact": True,
+        "classes": [0, 1, 2],
+        "score": "FunctionTransformer",
         "risk": 0.05,
         "confidence": 0.9,
         "threshold": 44,
@@ -174,13 +179,9 @@ def test_a_scorer_that_learns_never_sees_the_calibration_rows(population):
         assert model.fit(X, y).certificate_["n_calibration"] == n_calibration
 
 
-@pytest.mark.parametrize(
-    ("cv", "weights", "message"),
-    [(3, None, "refitted"), (KFold(), None, "refitted"), (None, 2, "sample_weight")],
-)
-def test_what_would_void_the_promise_is_refused(data, cv, weights, message):
-    with pytest.raises(ValueError, match=f"risk cannot be promised.*{message}"):
-        SelectiveClassifier(risk=0.1, cv=cv).fit(*data[:2], sample_weight=weights)
+def test_weights_are_refused(data):
+    with pytest.raises(ValueError, match="risk cannot be promised with sample_weight"):
+        SelectiveClassifier(risk=0.1).fit(*data[:2], sample_weight=2)
 
 
 def test_a_class_that_only_the_calibration_rows_have(data):

@@ -1,0 +1,25 @@
+"""The price of each error."""
+
+from typing import Any
+
+import numpy as np
+
+from .arrays import as_finite
+from .typing import Floats, Labels
+
+
+def cost_matrix(cost: Any, classes: Labels) -> Floats:
+    """``cost[true, predicted]`` as an array; with None, every error costs 1.
+
+    A data frame whose rows or columns are named by the classes is read by those names.
+    """
+    shape = (len(classes), len(classes))
+    matrix = 1 - np.eye(len(classes)) if cost is None else as_finite(cost, "cost")
+    if matrix.shape != shape:
+        raise ValueError(f"cost must have shape {shape}; got {matrix.shape}.")
+    if hasattr(cost, "columns"):
+        wanted = [str(label) for label in classes]
+        for axis, labels in enumerate([getattr(cost, "index", ()), cost.columns]):
+            if sorted(names := [str(label) for label in labels]) == sorted(wanted):
+                matrix = matrix.take([names.index(name) for name in wanted], axis)
+    return matrix

@@ -1,0 +1,129 @@
+"""Lists of labels that hold the truth."""
+
+import numpy as np
+
+from .._utils.typing import Bools, Ints
+from .._utils.validation import check_choice, check_number
+from ..predictions import Decisions, Predictions
+from ._base import Grounds
+from ._floors import fit_floors
+from ._promises import percent, write_certificate
+from ._rows import Calibration
+from ._segmented import SegmentedPolicy
+
+
+class Conformal(SegmentedPolicy):
+    """Promise lists of labels that hold the true one, and answer where a list has one.
+
+    A list holds every class whose probability is high enough. An empty one is an
+    abstention too.
+
+    Parameters
+    ----------
+    coverage : float, default=0.9
+        The least share of all rows whose list holds the true class.
+    per_class : bool, default=False
+        Promise that for the rows of each true class.
+    confidence : float, default=None
+        The probability, over the draw of the calibration rows, that the promise holds,
+        for all classes and segments at once. With None it holds on average over that
+        draw, as is usual for conformal sets.
+
+    Attributes
+    ----------
+    certificate_ : dict
+        The promise, with "coverage", "confidence", "min_proba" and "n_calibration".
+    min_proba_ : float or ndarray of shape (n_classes,)
+        The least probability at which a class stays on the list.
+    classes_ : ndarray of shape (n_classes,)
+        The classes that the policy is for.
+    score_name_ : str or None
+        The score that it is for.
+    segments_ : list or None
+        The segments that it knows. With them, each table has them as its first axis.
+
+    See Also
+    --------
+    Shortlist : Lists that keep their promise on the referred rows alone.
+
+    References
+    ----------
+    .. [1] M. Sadinle, J. Lei and L. Wasserman, "Least ambiguous set-valued classifiers
+       with bounded error levels", Journal of the American Statistical Association,
+       2019.
+
+    Examples
+    --------
+    >>> from credal_sklearn import Predictions
+    >>> from credal_sklearn.policies import Conformal
+    >>> logged = Predictions.from_proba([[0.8, 0.1, 0.1]] * 8 + [[0.5, 0.3, 0.2]])
+    >>> policy = Conformal(0.9).fit(logged, [0] * 8 + [1])
+    >>> policy.decide(logged[-2:]).label_sets
+    array([[ True, False, False],
+           [ True,  True, False]])
+    """
+
+    promises = True
+
+    def __init__(
+        self,
+        coverage: float = 0.9,
+        *,
+        per_class: bool = False,
+        confidence: float | None = None,
+    ) -> None:
+        self.coverage = coverage
+        self.per_class = per_class
+        self.confidence = confidence
+
+    @property
+    def stratify(self) -> bool:  # type: ignore[override]
+        """Whether the held-out rows should have the same share of each class."""
+        return self.per_class
+
+    def check_parameters(self) -> None:
+        """Raise a ValueError for a bad parameter."""
+        check_number(self.coverage, "coverage", "(0, 1)")
+        check_choice(self.per_class, "per_class", [False, True])
+        if self.confidence is not None:
+            check_number(self.confidence, "confidence", "(0, 1)")
+
+    def _calibrate(self, rows: Calibration) -> None:
+        fitted = fit_floors(
+            rows,
+            np.full(len(self.classes_), float(self.coverage)),
+            self.confidence,
+            per_class=self.per_class,
+            promise=f"coverage={self.coverage:g}",
+        )
+        self.min_proba_ = self._shape(fitted.floors, self.per_class)
+        whose = "the rows of each true class" if self.per_class else "all rows"
+        self.certificate_ = write_certificate(
+            "the list of labels holds the true one for at least "
+            f"{percent(self.coverage)} of {whose}",
+            self.confidence,
+            rows,
+            coverage=self.coverage,
+            min_proba=self.min_proba_,
+            n_calibration=self._shape(fitted.sizes, self.per_class),
+        )
+        self._add_caveats(fitted.caveats)
+
+    def _decide(
+        self, predictions: Predictions, segments: Ints
+    ) -> tuple[Ints, Bools, Bools]:
+        lists = (
+            np.asarray(predictions.proba) >= self._by_segment(self.min_proba_)[segments]
+        )
+        abstained = lists.sum(axis=1) != 1
+        return (
+            np.where(abstained, predictions.columns, lists.argmax(axis=1)),
+            abstained,
+            lists,
+        )
+
+    def _grounds(self, predictions: Predictions, decisions: Decisions) -> Grounds:
+        grounds = super()._grounds(predictions, decisions)
+        is_empty = ~decisions.label_sets.any(axis=1)
+        grounds.barred[is_empty] = "no class is probable enough to be listed"
+        return grounds._replace(makes_lists=True)

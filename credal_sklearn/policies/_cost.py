@@ -1,0 +1,123 @@
+"""Deciding by the price of each error and of a review."""
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from .._utils.arrays import as_finite, blocks, dot
+from .._utils.prices import cost_matrix
+from .._utils.typing import Bools, Ints
+from .._utils.validation import check_number
+from ..predictions import Predictions
+from ._promises import warn_of_unknown_labels
+from ._recalibration import choose_floor, correct, fit_correction
+from ._rows import Calibration
+from ._segmented import SegmentedPolicy
+
+# How far the correction may stray from none, and a segment's from that of all rows.
+_SPREAD, _SEGMENT_SPREAD = 3.0, 0.7
+
+
+class Cost(SegmentedPolicy):
+    """Give the label of least expected cost, or abstain if that is cheaper.
+
+    Expected costs are only as good as the probabilities, so `fit` first corrects them,
+    by a temperature and a bias for each class. It promises nothing.
+
+    Parameters
+    ----------
+    cost : array-like of shape (n_classes, n_classes), default=None
+        ``cost[i, j]`` is the price of predicting class j when the truth is i. With None
+        every error costs 1.
+    abstain_cost : float
+        The price of a review, which is taken to be right.
+
+    Attributes
+    ----------
+    cost_ : ndarray of shape (n_classes, n_classes)
+        The prices.
+    temperature_ : float
+        The corrected probabilities are ``softmax(log(p) / temperature_ + bias_)``.
+    bias_ : ndarray of shape (n_classes,)
+        The correction of each class.
+    floor_ : float
+        The least probability that enters the logarithm.
+    classes_ : ndarray of shape (n_classes,)
+        The classes that the policy is for.
+    score_name_ : str or None
+        The score that it is for.
+    segments_ : list or None
+        The segments that it knows. With them, each table has them as its first axis.
+
+    See Also
+    --------
+    Recall : Bounds the misses of a class, where they have no price.
+    credal_sklearn.metrics.make_selective_scorer : Lets a search choose by cost.
+
+    References
+    ----------
+    .. [1] C. K. Chow, "On optimum recognition error and reject tradeoff", IEEE
+       Transactions on Information Theory, 1970.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from credal_sklearn import Predictions
+    >>> from credal_sklearn.policies import Cost
+    >>> p = np.linspace(0, 1, 2001)
+    >>> y = np.random.default_rng(0).binomial(1, p)
+    >>> logged = Predictions.from_proba(np.c_[1 - p, p])
+    >>> policy = Cost([[0, 1], [5, 0]], abstain_cost=0.3).fit(logged, y)
+    >>> decisions = policy.decide(logged[[20, 600, 1800]])  # p is 0.01, 0.3 and 0.9
+    >>> decisions.labels, decisions.abstained
+    (array([0, 1, 1]), array([False,  True, False]))
+    """
+
+    def __init__(self, cost: ArrayLike | None = None, *, abstain_cost: float) -> None:
+        self.cost = cost
+        self.abstain_cost = abstain_cost
+
+    def check_parameters(self) -> None:
+        """Raise a ValueError for a bad parameter."""
+        check_number(self.abstain_cost, "abstain_cost", "[0, inf]")
+        if self.cost is not None:
+            as_finite(self.cost, "cost")
+
+    def _calibrate(self, rows: Calibration) -> None:
+        self.cost_ = cost_matrix(self.cost, self.classes_)
+        self._review_cost = float(self.abstain_cost)
+        warn_of_unknown_labels(rows, "such rows have no price, and are left out")
+        if not (is_used := (rows.truth >= 0) & (rows.weights > 0)).all():
+            rows = rows.take(np.flatnonzero(is_used), 1)
+        proba = np.asarray(rows.predictions.proba)
+        weights = rows.weights * (len(rows) / (rows.weights.sum() or 1))
+        floor = self.floor_ = choose_floor(proba)
+
+        none = np.zeros(1 + len(self.classes_))
+        fits = [fit_correction(proba, rows.truth, weights, floor, none, _SPREAD)]
+        if self.segments_ is not None:
+            fits = [
+                fit_correction(
+                    proba[c.rows],
+                    rows.truth[c.rows],
+                    weights[c.rows],
+                    floor,
+                    fits[0],
+                    _SEGMENT_SPREAD,
+                )
+                for c in rows.cells()
+            ]
+        self.temperature_ = self._shape(np.exp(np.array(fits)[:, 0]))
+        self.bias_ = self._shape(np.array(fits)[:, 1:], per_class=True)
+
+    def _decide(
+        self, predictions: Predictions, segments: Ints
+    ) -> tuple[Ints, Bools, bool]:
+        temperature, bias = map(self._by_segment, (self.temperature_, self.bias_))
+        proba, prices = np.asarray(predictions.proba), self.cost_.T.copy()
+        columns, least = np.empty(len(proba), dtype=np.intp), np.empty(len(proba))
+        for rows in blocks(len(proba), len(prices)):
+            own = segments[rows]
+            chances = correct(proba[rows], self.floor_, temperature[own], bias[own])
+            expected = dot(chances[:, None, :], prices)
+            columns[rows], least[rows] = expected.argmin(axis=1), expected.min(axis=1)
+        return columns, least > self._review_cost, True

@@ -1,0 +1,136 @@
+"""A promise about the rows of a true class."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from .._utils.text import quote
+from .._utils.typing import Bools, Ints
+from .._utils.validation import check_number
+from ..predictions import Decisions, Predictions
+from ._base import Grounds
+from ._floors import fit_floors
+from ._promises import check_levels, levels_by_class, percent, write_certificate
+from ._rows import Calibration
+from ._segmented import SegmentedPolicy
+
+
+class Recall(SegmentedPolicy):
+    """Promise to miss few rows of a true class: the rest are caught or referred.
+
+    A row is referred where a protected class other than its label is still possible.
+    It takes 45 calibration rows of the class for a recall of 0.95, and 230 for 0.99.
+    With fewer it warns, and the class stays possible on every row.
+
+    Parameters
+    ----------
+    recall : float or dict
+        The least share of a class's rows that is answered rightly or referred: one
+        number for all classes, or a dict of those to protect.
+    confidence : float, default=0.9
+        The probability, over the draw of the calibration rows, that the promise holds,
+        for all classes and segments at once.
+
+    Attributes
+    ----------
+    certificate_ : dict
+        The promise, with "confidence" and, for each class, "recall" (None if it is not
+        protected), "min_proba" and "n_calibration".
+    min_proba_ : ndarray of shape (n_classes,)
+        The least probability at which a class stays possible.
+    protected_ : ndarray of bool, of shape (n_classes,)
+        The classes that the promise is for.
+    classes_ : ndarray of shape (n_classes,)
+        The classes that the policy is for.
+    score_name_ : str or None
+        The score that it is for.
+    segments_ : list or None
+        The segments that it knows. With them, each table has them as its first axis.
+
+    See Also
+    --------
+    Risk : A promise about all answered rows, or those of a predicted class.
+    Cost : Weighs misses against reviews by their prices.
+
+    References
+    ----------
+    .. [1] X. Tong, Y. Feng and J. J. Li, "Neyman-Pearson classification algorithms and
+       NP receiver operating characteristics", Science Advances, 2018.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from credal_sklearn import Predictions
+    >>> from credal_sklearn.policies import Recall
+    >>> p = np.linspace(0, 1, 2001) ** 4
+    >>> y = np.where(np.random.default_rng(0).random(2001) < p, "sick", "well")
+    >>> logged = Predictions.from_proba(np.c_[p, 1 - p], classes=["sick", "well"])
+    >>> decisions = Recall({"sick": 0.95}).fit(logged, y).decide(logged)
+    >>> missed = (decisions.labels == "well") & ~decisions.abstained
+    >>> bool(missed[y == "sick"].mean() < 0.05)
+    True
+    """
+
+    promises = True
+    stratify = True
+
+    def __init__(
+        self, recall: float | Mapping[Any, float], *, confidence: float = 0.9
+    ) -> None:
+        self.recall = recall
+        self.confidence = confidence
+
+    def check_parameters(self) -> None:
+        """Raise a ValueError for a bad parameter."""
+        check_levels(self.recall, "recall")
+        check_number(self.confidence, "confidence", "(0, 1)")
+
+    def _calibrate(self, rows: Calibration) -> None:
+        levels = levels_by_class(self.recall, "recall", self.classes_)
+        promise = f"recall={self.recall} at confidence={self.confidence:g}"
+        fitted = fit_floors(
+            rows, levels, self.confidence, per_class=True, promise=promise
+        )
+        self.min_proba_ = self._shape(fitted.floors, per_class=True)
+        self.protected_ = ~np.isnan(levels)
+        if isinstance(self.recall, Mapping):
+            shares = " and ".join(
+                f"{percent(1 - levels[k])} of the rows that are truly "
+                f"{quote(self.classes_[k])}"
+                for k in np.flatnonzero(self.protected_)
+            )
+        else:
+            shares = f"{percent(1 - self.recall)} of the rows of each true class"
+        self.certificate_ = write_certificate(
+            f"at most {shares} are answered wrongly; the rest are right or referred",
+            self.confidence,
+            rows,
+            recall=levels,
+            min_proba=self.min_proba_,
+            n_calibration=self._shape(fitted.sizes, per_class=True),
+        )
+
+    def _possible(
+        self, predictions: Predictions, segments: Ints
+    ) -> tuple[Bools, Bools]:
+        """The classes in play, and the protected ones among them besides the label."""
+        possible = (
+            np.asarray(predictions.proba) >= self._by_segment(self.min_proba_)[segments]
+        )
+        rivals, own = (
+            possible & self.protected_,
+            (np.arange(len(segments)), predictions.columns),
+        )
+        possible[own], rivals[own] = True, False
+        return possible, rivals
+
+    def _decide(
+        self, predictions: Predictions, segments: Ints
+    ) -> tuple[Ints, Bools, Bools]:
+        possible, rivals = self._possible(predictions, segments)
+        return predictions.columns, np.asarray(rivals.any(axis=1)), possible
+
+    def _grounds(self, predictions: Predictions, decisions: Decisions) -> Grounds:
+        rivals = self._possible(predictions, self._locate(predictions))[1]
+        return super()._grounds(predictions, decisions)._replace(protected=rivals)

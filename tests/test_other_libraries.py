@@ -1,0 +1,185 @@
+"""Other libraries' real models, through each policy and scorer.
+
+They are large, so only ``make test-libraries`` installs them.
+"""
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.base import clone
+from sklearn.frozen import FrozenEstimator
+from sklearn.linear_model import LogisticRegression
+from sklearn.pipeline import make_pipeline
+
+from credal_sklearn import (
+    CredalEnsembleClassifier,
+    ErrorScorer,
+    NoveltyScorer,
+    SelectiveClassifier,
+    UncertaintyScorer,
+    compare_measures,
+    policies,
+    predict_details,
+)
+from tests.models import FOREST
+
+catboost, lightgbm, skrub, xgboost, ensemble, sampling, imblearn = map(
+    pytest.importorskip,
+    [
+        *("catboost", "lightgbm", "skrub", "xgboost"),
+        *("imblearn.ensemble", "imblearn.over_sampling", "imblearn.pipeline"),
+    ],
+)
+pytestmark = pytest.mark.filterwarnings("ignore:.*cannot be certified")
+
+NAMES = ["blood pressure", *"bcdef"]
+MODELS = {
+    "lightgbm": lightgbm.LGBMClassifier(n_estimators=8, verbose=-1, n_jobs=1),
+    "xgboost": xgboost.XGBClassifier(n_estimators=5, n_jobs=1),
+    "catboost": catboost.CatBoostClassifier(
+        iterations=8, depth=3, verbose=0, thread_count=1, allow_writing_files=False
+    ),
+    "sampler": imblearn.make_pipeline(
+        sampling.RandomOverSampler(random_state=0), FOREST
+    ),
+    "smote": imblearn.make_pipeline(
+        sampling.SMOTE(random_state=0), LogisticRegression()
+    ),
+    "balanced forest": ensemble.BalancedRandomForestClassifier(5, random_state=0),
+    "balanced bootstrap": ensemble.BalancedRandomForestClassifier(
+        5, bootstrap=True, random_state=0
+    ),
+    "balanced bagging": ensemble.BalancedBaggingClassifier(
+        n_estimators=3, random_state=0
+    ),
+    "easy ensemble": ensemble.EasyEnsembleClassifier(
+        2, LogisticRegression(), random_state=0
+    ),
+    "skrub": make_pipeline(skrub.TableVectorizer(), FOREST),
+}
+POLICIES = [
+    policies.Threshold(0.3),
+    policies.Coverage(0.8, per_class=True),
+    policies.Risk(0.3),
+    policies.Recall(0.8),
+    policies.Cost(abstain_cost=0.2),
+    policies.Conformal(),
+    policies.Shortlist(policies.Coverage(0.6), 0.8),
+]
+FIT, CALIBRATE = np.arange(300), np.arange(300, 600)
+
+
+def each(names=MODELS):
+    return pytest.mark.parametrize("name", names)
+
+
+def table(population, name, n_classes):
+    """A frame with a shuffled index, labels as the model takes them, and new rows."""
+    X = pd.DataFrame(population[0][:680], np.arange(680)[::-1], NAMES)
+    y = np.minimum(population[1][:600], n_classes - 1)
+    if name == "skrub":
+        X["kind"] = np.where(X["b"] > 0, "high", "low")
+    return X[:600], y if name == "xgboost" else np.array(["z", "a", "m"])[y], X[600:]
+
+
+@each()
+@pytest.mark.parametrize("n_classes", [2, 3])
+@pytest.mark.parametrize("frozen", [False, True])
+def test_each_policy_and_scorer_agrees_with_the_model_alone(
+    population, name, n_classes, frozen
+):
+    X, y, X_new = table(population, name, n_classes)
+    alone = clone(MODELS[name]).fit(X[:300], y[:300])
+    labels, proba = np.ravel(alone.predict(X_new)), alone.predict_proba(X_new)
+    cases = [(policy, "TP") for policy in POLICIES]
+    scorers = [UncertaintyScorer(measure="margin"), ErrorScorer(cv=2)]
+    if name in ("sampler", "balanced forest", "skrub") and not frozen:
+        scorers.append(NoveltyScorer())
+    cases += [(policies.Risk(0.3), scorer) for scorer in scorers]
+
+    for policy, uncertainty in cases:
+        model = SelectiveClassifier(
+            MODELS[name], policy=policy, uncertainty=uncertainty
+        )
+        if frozen:
+            model.set_params(estimator=FrozenEstimator(alone)).fit(X[300:], y[300:])
+        elif policy.needs_calibration:
+            model.set_params(cv=[(FIT, CALIBRATE)]).fit(X, y)
+        else:
+            model.fit(X[:300], y[:300])
+        found, decisions = predict_details(model, X_new), model.decide(X_new)
+        assert_array_equal(model.classes_, alone.classes_)
+        assert_array_equal(found.labels, labels)
+        assert_allclose(found.proba, proba, atol=1e-6)
+        assert decisions.label_sets.shape == (80, n_classes)
+        answered = ~decisions.abstained
+        assert answered.shape == (80,)
+        assert_array_equal(model.predict(X_new)[answered], decisions.labels[answered])
+        if not isinstance(policy, policies.Cost):
+            assert_array_equal(decisions.labels[answered], labels[answered])
+
+
+@each()
+def test_folds_names_and_comparisons(population, name):
+    X, y, X_new = table(population, name, 3)
+    scorer = UncertaintyScorer(MODELS[name], cv=2).set_output(transform="pandas")
+    assert scorer.fit_transform(X, y).index.equals(X.index)
+    assert scorer.get_feature_names_out(X.columns).tolist() == ["total_predictive"]
+    result = compare_measures(MODELS[name], X, y, measures=["TP"], cv=2, random_state=0)
+    assert result.aurc["TP"].mean() < 0.25
+    model = SelectiveClassifier(MODELS[name], coverage=0.7, cv=2, random_state=0)
+    assert 0.4 < 1 - np.mean(model.fit(X, y).explain(X_new)["referred"]) < 0.95
+
+
+@each(["catboost", "lightgbm", "xgboost", "skrub"])
+def test_columns_in_another_order_give_the_same_answer_or_an_error(population, name):
+    X, y, X_new = table(population, name, 2)
+    scorer = ErrorScorer(cv=2, random_state=0)
+    model = SelectiveClassifier(MODELS[name], uncertainty=scorer, threshold=0.1).fit(
+        X, y
+    )
+    reordered = X_new[X_new.columns[::-1]]
+    for method in (model.predict, model.predict_proba, model.uncertainty_.transform):
+        if name in ("xgboost", "skrub"):
+            with pytest.raises(ValueError, match="feature_names mismatch|[Cc]olumns"):
+                method(reordered)
+        else:
+            assert_array_equal(method(reordered), method(X_new))
+
+
+@each(["catboost", "lightgbm", "xgboost"])
+def test_boolean_labels_come_back(population, name):
+    X, y, X_new = table(population, "xgboost", 2)
+    model = SelectiveClassifier(MODELS[name], risk=0.3, random_state=0).fit(X, y == 1)
+    decisions = model.decide(X_new)
+    assert decisions.labels.dtype == bool
+    assert_array_equal(decisions.labels, model.predict_proba(X_new)[:, 1] > 0.5)
+
+
+@pytest.mark.parametrize("uncertainty", ["TP", ErrorScorer(cv=2)])
+def test_xgboost_when_the_hold_out_takes_a_whole_class(population, uncertainty):
+    X, y, X_new = table(population, "xgboost", 3)
+    y = np.r_[y[:-1] + (y[:-1] > 0), 1]
+    model = SelectiveClassifier(
+        MODELS["xgboost"], uncertainty=uncertainty, risk=0.3, cv=[(FIT, CALIBRATE)]
+    )
+    proba = model.fit(X, y).predict_proba(X_new)
+    alone = clone(MODELS["xgboost"]).fit(X[:300], y[:300] - (y[:300] > 0))
+    assert_array_equal(proba[:, [0, 2, 3]], alone.predict_proba(X_new))
+    assert_array_equal(model.decide(X_new).labels, proba.argmax(axis=1))
+
+
+@each(["balanced forest", "balanced bootstrap", "balanced bagging", "easy ensemble"])
+def test_imbalanced_learns_ensembles_become_credal(population, name):
+    X, y, X_new = table(population, name, 3)
+    model = CredalEnsembleClassifier(MODELS[name], smoothing=0).fit(X, y)
+    model.likelihoods_[:] = 1
+    assert_allclose(model.predict_proba(X_new), model.estimator_.predict_proba(X_new))
+
+
+def test_oversampling_before_the_promise_is_warned_about(population):
+    X, y = population[0][:1000], population[1][:1000] == 0
+    model = SelectiveClassifier(FOREST, risk=0.3, random_state=0)
+    with pytest.warns(UserWarning, match="copies of training rows"):
+        imblearn.make_pipeline(sampling.RandomOverSampler(), model).fit(X, y)
