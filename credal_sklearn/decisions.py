@@ -10,8 +10,8 @@ from collections.abc import Callable
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ._utils.arrays import as_finite, dot
-from ._utils.typing import Bools, Floats
+from ._utils.arrays import as_finite, blocks, dot
+from ._utils.typing import Bools, Floats, Ints
 from ._utils.validation import check_choice
 from .sets import CredalSet, check_credal
 
@@ -53,6 +53,7 @@ def maximality(credal: CredalSet, cost: ArrayLike | None = None) -> Bools:
     return credal._map_parts(
         lambda part: _undominated(part, costs),
         np.empty((len(credal), credal.n_classes), dtype=bool),
+        width=credal.n_classes,
     )
 
 
@@ -139,23 +140,50 @@ def _worst_case(credal: CredalSet, costs: Floats | None) -> Floats:
 
 
 def _undominated(credal: CredalSet, costs: Floats | None) -> Bools:
-    # Only a class that is better at the centre can dominate, and dominance is
-    # transitive: so each class is tried against the better ones that were kept.
     center = credal.center
     expected = -center if costs is None else dot(center[:, None, :], costs)
     ranked = np.argsort(expected, axis=1, kind="stable")
-    kept = np.ones(ranked.shape, dtype=bool)
-    for weak in range(1, credal.n_classes):
-        for strong in range(weak):
-            rows = np.flatnonzero(kept[:, weak] & kept[:, strong])
-            if not rows.size:
-                continue
-            first, second = ranked[rows, strong], ranked[rows, weak]
-            if costs is None:
-                lead = credal[rows].lower_ratio(first, second, ceiling=2.0) - 1
-            else:
-                gains = costs[second] - costs[first]
-                unit = np.abs(gains).max(axis=1, keepdims=True)
-                lead = credal[rows].lower_expectation(gains / np.where(unit, unit, 1))
-            kept[rows, weak] = lead <= _TIE
-    return np.take_along_axis(kept, ranked.argsort(axis=1), axis=1)
+    kernel = credal._kernel("undominated") if costs is None else None
+    kept = np.empty(ranked.shape, dtype=bool)
+    by_rank = kernel(ranked, _TIE) if kernel else _eliminate(credal, costs, ranked)
+    np.put_along_axis(kept, ranked, by_rank, axis=1)
+    return kept
+
+
+def _eliminate(credal: CredalSet, costs: Floats | None, ranked: Ints) -> Bools:
+    # Only a class that is better at the centre can dominate, and dominance is
+    # transitive: so all are tried against the leader, and the rest among themselves.
+    kept, places = np.ones(ranked.shape, dtype=bool), np.arange(credal.n_classes)
+
+    def play(rows: Ints, strong: Ints, weak: Ints) -> None:
+        for part in blocks(len(rows), max(16, credal.n_classes)):
+            own, losers = rows[part], weak[part]
+            pair = ranked[own, strong[part]], ranked[own, losers]
+            beaten = _lead(credal, costs, own, *pair) > _TIE
+            kept[own[beaten], losers[beaten]] = False
+
+    rows, weak = np.nonzero(kept & (places > 0))
+    play(rows, np.zeros_like(weak), weak)
+    all_rows, all_weak = np.nonzero(kept & (kept.cumsum(axis=1) > 2))
+    for part in blocks(len(all_rows), credal.n_classes):
+        rows, weak = all_rows[part], all_weak[part]
+        rivals = kept[rows] & (places > 0) & (places < weak[:, None])
+        if costs is None:  # One distribution clears a class of most rivals at once.
+            witness = credal._favouring(rows, ranked[rows, weak])
+            witness = np.take_along_axis(witness, ranked[rows], axis=1)
+            rivals &= witness >= np.take_along_axis(witness, weak[:, None], axis=1)
+        pairs, strong = np.nonzero(rivals)
+        play(rows[pairs], strong, weak[pairs])
+    return kept
+
+
+def _lead(
+    credal: CredalSet, costs: Floats | None, rows: Ints, first: Ints, second: Ints
+) -> Floats:
+    """The least advantage of one class over another; exact only around `_TIE`."""
+    if costs is None:
+        even = np.ones(len(rows))
+        return credal._pair_ratios(rows, first, second, even + 2 * _TIE, even) - 1
+    gains = costs[second] - costs[first]
+    unit = np.abs(gains).max(axis=1, keepdims=True)
+    return credal[rows].lower_expectation(gains / np.where(unit, unit, 1))

@@ -63,9 +63,9 @@ def test_memory_follows_the_setting_and_not_the_tensor(rng):
     # The tensor of all rows, trees and classes would take 46 MiB.
     with config_context(working_memory=2):
         assert peak_megabytes(model.fit, X, y) < 5
-        assert peak_megabytes(model.predict_uncertainty, X) < 5
+        assert (lowered := peak_megabytes(model.predict_uncertainty, X)) < 5
         assert peak_megabytes(model.predict_credal, X) < 7
-    assert peak_megabytes(model.predict_uncertainty, X) > 8
+    assert peak_megabytes(model.predict_uncertainty, X) > 2 * lowered
 
 
 def test_verbose_shows_a_bar_on_long_work_only(data, capsys):

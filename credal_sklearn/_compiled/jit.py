@@ -2,16 +2,29 @@
 
 from collections.abc import Callable
 from functools import cache, wraps
+from pathlib import Path
 from typing import Any
+from zlib import crc32
 
 import numba
 import numpy as np
 
 _OPTIONS: dict[str, Any] = {"nogil": True, "error_model": "numpy"}
+# Functions that only kernels call borrow their arrays, which saves counting references.
+_INNER: dict[str, Any] = _OPTIONS | {
+    "_nrt": False,
+    "no_cpython_wrapper": True,
+    "no_cfunc_wrapper": True,
+}
 
-# For functions that only kernels call. They borrow their arrays, which saves counting
-# references at each call.
-inner = numba.njit(**_OPTIONS | {"_nrt": False})
+inner = numba.njit(forceinline=True, **_INNER)
+# For sums that only show some work to be needless, and so may be added in any order.
+rough = numba.njit(fastmath={"reassoc", "nsz"}, **_INNER)
+
+# Numba's cache watches only a kernel's own file, so its name vouches for the others.
+_SOURCES = crc32(
+    b"".join(map(Path.read_bytes, sorted(Path(__file__).parent.glob("*.py"))))
+)
 
 
 def kernel(*kinds: str) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
@@ -29,6 +42,8 @@ def kernel(*kinds: str) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
     )
 
     def decorate(function: Callable[..., Any]) -> Callable[..., Any]:
+        function.__qualname__ += f"_{_SOURCES:x}"
+
         @cache
         def build() -> Callable[..., Any]:
             try:

@@ -5,7 +5,7 @@ import numpy as np
 from .._utils.arrays import ratio
 from .._utils.typing import Floats, Ints
 from ..sets import CredalSet
-from ._memo import memoized_by_parts
+from ._memo import memoized_search
 
 
 def dominance(credal: CredalSet) -> Floats:
@@ -125,54 +125,79 @@ def epistemic_predictive(credal: CredalSet) -> Floats:
     return np.maximum(_total(credal) - _aleatoric(credal), 0)
 
 
-@memoized_by_parts
+@memoized_search
 def _dominance(credal: CredalSet) -> Floats:
+    if credal.n_classes == 1:
+        return np.full(len(credal), np.inf)
     if credal.n_classes == 2:
         return ratio(credal.lower, credal.upper[:, ::-1]).max(axis=1)
-    ranked, center = _rank(credal)
-    best = np.zeros(len(credal))
-    for place in range(credal.n_classes):
+    ranked = _rank(credal)
+    if kernel := credal._kernel("dominance"):
+        return kernel(ranked)
+    center, last = (
+        np.take_along_axis(credal.center, ranked, axis=1),
+        credal.n_classes - 1,
+    )
+    # Each row goes through its own pairs of a class and a rival, one in each turn.
+    rows, best = np.arange(len(credal)), np.zeros(len(credal))
+    place, rival, degree = np.zeros_like(rows), np.ones_like(rows), best + np.inf
+    while rows.size:
+        pair = ranked[rows, place], ranked[rows, rival]
+        degree = credal._pair_ratios(rows, *pair, degree, best[rows])
+        rival += 1 + (rival + 1 == place)
+        done = (rival > last) | (degree <= best[rows])
+        best[rows[done]] = np.maximum(best[rows], degree)[done]
+        place, rival[done], degree[done] = place + done, 0, np.inf
         # The centre is in the set, so its ratio to the leader bounds a class's degree.
-        rows = np.flatnonzero(center[:, place] > best * center[:, 0])
-        degree = np.full(len(rows), np.inf)
-        for rival in range(credal.n_classes):
-            if rival != place and rows.size:
-                pair = ranked[rows, place], ranked[rows, rival]
-                degree = credal[rows].lower_ratio(*pair, ceiling=degree)
-                hopeful = degree > best[rows]
-                rows, degree = rows[hopeful], degree[hopeful]
-        best[rows] = degree
+        hopeful = center[rows, np.minimum(place, last)] > best[rows] * center[rows, 0]
+        going = (place <= last) & hopeful
+        rows, place, rival, degree = (a[going] for a in (rows, place, rival, degree))
     return best
 
 
-@memoized_by_parts
+@memoized_search
 def _total(credal: CredalSet) -> Floats:
     if credal.n_classes == 2:
         return credal.upper.min(axis=1)
     return 1 / (1 + _dominance(credal))
 
 
-@memoized_by_parts
+@memoized_search
 def _aleatoric(credal: CredalSet) -> Floats:
+    if credal.n_classes == 1:
+        return np.zeros(len(credal))
     if credal.n_classes == 2:
         return credal.lower.min(axis=1)
-    ranked, center = _rank(credal)
-    # Over classes, the least degree to which the strongest rival dominates them.
-    best = np.full(len(credal), np.inf)
-    for place in range(credal.n_classes):
-        threat = np.zeros(len(credal))
-        for rival in range(credal.n_classes):
-            bound = ratio(center[:, rival], center[:, place])
-            rows = np.flatnonzero((threat < best) & (threat < bound))
-            if rival != place and rows.size:
-                pair = ranked[rows, rival], ranked[rows, place]
-                degree = credal[rows].lower_ratio(*pair, ceiling=best[rows])
-                threat[rows] = np.maximum(threat[rows], degree)
-        best = np.minimum(best, threat)
-    return best / (1 + best)
+    threat = _least_threat(credal)
+    return threat / (1 + threat)
 
 
-def _rank(credal: CredalSet) -> tuple[Ints, Floats]:
-    """The classes of each row, most probable first, and their probabilities."""
-    ranked = np.argsort(-credal.center, axis=1, kind="stable")
-    return ranked, np.take_along_axis(credal.center, ranked, axis=1)
+def _least_threat(credal: CredalSet) -> Floats:
+    """Over classes, the least degree to which the strongest rival dominates them."""
+    ranked = _rank(credal)
+    if kernel := credal._kernel("least_threat"):
+        return kernel(ranked)
+    center, last = (
+        np.take_along_axis(credal.center, ranked, axis=1),
+        credal.n_classes - 1,
+    )
+    rows, best = np.arange(len(credal)), np.full(len(credal), np.inf)
+    place, rival, threat = np.zeros_like(rows), np.ones_like(rows), np.zeros(len(rows))
+    while rows.size:
+        pair = ranked[rows, rival], ranked[rows, place]
+        threat = np.maximum(
+            threat, credal._pair_ratios(rows, *pair, best[rows], threat)
+        )
+        rival += 1 + (rival + 1 == place)
+        bound = ratio(center[rows, np.minimum(rival, last)], center[rows, place])
+        done = (rival > last) | (threat >= np.minimum(best[rows], bound))
+        best[rows[done]] = np.minimum(best[rows], threat)[done]
+        place, rival[done], threat[done] = place + done, 0, 0
+        going = (place <= last) & (best[rows] > 0)
+        rows, place, rival, threat = (a[going] for a in (rows, place, rival, threat))
+    return best
+
+
+def _rank(credal: CredalSet) -> Ints:
+    """The classes of each row, most probable first."""
+    return np.argsort(-credal.center, axis=1, kind="stable")

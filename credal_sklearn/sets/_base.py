@@ -174,21 +174,48 @@ class CredalSet(ABC):
     def _subset(self, rows: Rows) -> "CredalSet":
         return _RowView(self, np.arange(len(self))[rows])
 
-    def _parts(self) -> Iterator[tuple[Rows, "CredalSet"]]:
-        """Split the batch into pieces that are small enough to work on at once."""
-        if type(self)._subset is CredalSet._subset:  # A view would save nothing.
-            yield slice(None), self
+    def _pair_ratios(
+        self, rows: Ints, first: Ints, second: Ints, ceiling: Floats, floor: Floats
+    ) -> Floats:
+        """`lower_ratio` in the given rows, which may repeat.
+
+        A result that does not exceed ``floor`` may be any other that does not.
+        """
+        return self[rows].lower_ratio(first, second, ceiling)
+
+    def _favouring(self, rows: Ints, classes: Ints) -> Floats:
+        """In each of these sets, a distribution that is quick to find.
+
+        The more probable it makes the given class, the more work it saves.
+        """
+        return self.center[rows]
+
+    def _kernel(self, name: str) -> Callable[..., NDArray[Any]] | None:
+        """A search of `_compiled.ratios` on this batch, if it has that form."""
+        return None
+
+    def _parts(self, width: int | None = None) -> Iterator[tuple[Rows, "CredalSet"]]:
+        """Split the batch into pieces that are small enough to work on at once.
+
+        The work holds ``width`` numbers for each row, in each of a few arrays.
+        """
+        # Blocks of rows × classes × classes, the most that a measure holds, may leave
+        # the cache: shorter ones would spend their time in Python.
+        parts = list(blocks(len(self), max(16, width or self.n_classes**2 // 8)))
+        if len(parts) == 1 or type(self)._subset is CredalSet._subset:
+            yield slice(None), self  # A view would save nothing.
         else:
-            # Blocks of rows × classes × classes, the most that a measure holds,
-            # may leave the cache: shorter ones would spend their time in Python.
-            for rows in blocks(len(self), max(16, self.n_classes**2 // 8)):
+            for rows in parts:
                 yield rows, self[rows]
 
     def _map_parts(
-        self, compute: Callable[["CredalSet"], NDArray[Any]], out: NDArray[Any]
+        self,
+        compute: Callable[["CredalSet"], NDArray[Any]],
+        out: NDArray[Any],
+        width: int | None = None,
     ) -> NDArray[Any]:
         """Fill ``out`` with a row-wise function of the batch, piece by piece."""
-        for rows, part in self._parts():
+        for rows, part in self._parts(width):
             out[rows] = compute(part)
         return out
 

@@ -1,12 +1,14 @@
 """The credal set of an ensemble whose members' prior is only partly known."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import partial
 from numbers import Real
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
+from .._compiled import kernels
 from .._utils.arrays import as_distributions, as_finite, blocks, ratio
 from .._utils.sums import mix_rows
 from .._utils.typing import Floats, Ints
@@ -124,26 +126,69 @@ class EnsembleCredalSet(CredalSet):
         self, first: ArrayLike, second: ArrayLike, ceiling: ArrayLike = np.inf
     ) -> Floats:
         """See `CredalSet.lower_ratio`."""
-        first, second = self._as_classes(first), self._as_classes(second)
-        ceiling = np.broadcast_to(ceiling, len(self))
+        pair = self._as_classes(first), self._as_classes(second)
+        limits = np.broadcast_to(ceiling, len(self)), np.zeros(len(self))
+        return self._pair_ratios(np.arange(len(self)), *pair, *limits)
+
+    def _pair_ratios(
+        self, rows: Ints, first: Ints, second: Ints, ceiling: Floats, floor: Floats
+    ) -> Floats:
+        top, bottom = self.center[rows, first], self.center[rows, second]
         if self._prior.is_precise:
-            every = np.arange(len(self))
-            precise = ratio(self.center[every, first], self.center[every, second])
-            return np.minimum(precise, ceiling)
-        ratios = np.empty(len(self))
-        for rows, index in self._blocks():
-            starts = np.multiply(index, self.n_classes, dtype=np.intp)
-            ratios[rows] = self._prior.least_ratio(
-                self._table.take(starts + first[rows, None]),
-                self._table.take(starts + second[rows, None]),
-                ceiling[rows],
+            return np.minimum(ratio(top, bottom), ceiling)
+        # The set lies so near its centre that most ratios are sure to pass the ceiling.
+        grip, ratios = self._prior.grip, ceiling.astype(float)
+        sure = np.maximum(top * grip * grip, grip - (1 - top) - 1e-9)
+        doubtful = np.flatnonzero(~(ratio(sure, bottom + 1e-300) > ceiling))
+        for part in blocks(len(doubtful), self._index.shape[1]):
+            pairs = doubtful[part]
+            starts = np.multiply(
+                self._index[rows[pairs]], self.n_classes, dtype=np.intp
+            )
+            ratios[pairs] = self._prior.least_ratio(
+                self._table.take(starts + first[pairs, None]),
+                self._table.take(starts + second[pairs, None]),
+                ceiling[pairs],
+                floor[pairs],
             )
         return ratios
+
+    def _favouring(self, rows: Ints, classes: Ints) -> Floats:
+        prior = self._prior
+        base = prior.base * prior.likelihoods.sum()
+        points = self.center[rows]
+        for part in blocks(len(rows), self._index.shape[1]):
+            index = self._index[rows[part]]
+            chosen = prior.first_members(-self._table[index, classes[part, None]])
+            weights = prior.likelihoods[chosen] * prior.extra
+            leaves = np.take_along_axis(index, chosen, axis=1)
+            total = base * points[part] + mix_rows(self._table, leaves, weights)
+            points[part] = total / (base + weights.sum(axis=1, keepdims=True))
+        return points
+
+    def _kernel(self, name: str) -> Callable[..., NDArray[Any]] | None:
+        if not (compiled := self._prior.compiled("ratios")):
+            return None
+        sets = self._table, self._index, self.center
+        prior = *self._prior.for_kernels(), self._prior.grip
+        return partial(getattr(compiled, name), *sets, *prior)
+
+    def _parts(self, width: int | None = None) -> Iterator[tuple[Rows, CredalSet]]:
+        self.center  # noqa: B018 - Found once, it is handed to each part.
+        return super()._parts(width)
 
     @memoized
     def _bounds(self) -> Floats:
         """Lower and upper probabilities, of shape (n, 2, K)."""
-        center = self.center
+        center, prior = self.center, self._prior
+        if compiled := prior.compiled("bounds"):
+            n_members = len(prior.likelihoods)
+            return compiled.bounds(
+                *(self._table, self._index, center, *prior.for_kernels()),
+                kernels("sorting").network(n_members, n_members),
+                prior._ranked_weights,
+                prior.likelihoods.sum(),
+            )
         bounds = np.stack([center, center], axis=1)
         if self._prior.is_precise:
             return bounds

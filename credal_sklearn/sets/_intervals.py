@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from .._utils.arrays import TOLERANCE, as_distributions, as_probabilities, ratio
-from .._utils.typing import Floats
+from .._utils.typing import Floats, Ints
 from ._base import CredalSet, Rows
 
 _AXES = ("n_rows", "n_classes")
@@ -142,10 +142,16 @@ class ProbabilityIntervals(CredalSet):
         self, first: ArrayLike, second: ArrayLike, ceiling: ArrayLike = np.inf
     ) -> Floats:
         """See `CredalSet.lower_ratio`; one distribution reaches both bounds."""
-        rows = np.arange(len(self))
-        lower = self.lower[rows, self._as_classes(first)]
-        upper = self.upper[rows, self._as_classes(second)]
-        return np.minimum(ratio(lower, upper), ceiling)
+        pair = self._as_classes(first), self._as_classes(second)
+        return np.minimum(self._ratios(np.arange(len(self)), *pair), ceiling)
+
+    def _pair_ratios(
+        self, rows: Ints, first: Ints, second: Ints, ceiling: Floats, floor: Floats
+    ) -> Floats:
+        return np.minimum(self._ratios(rows, first, second), ceiling)
+
+    def _ratios(self, rows: Ints, first: Ints, second: Ints) -> Floats:
+        return ratio(self.lower[rows, first], self.upper[rows, second])
 
     def _hold(self, lower: Floats, upper: Floats, center: Floats) -> None:
         CredalSet.__init__(self, *lower.shape)

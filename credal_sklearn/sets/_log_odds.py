@@ -3,7 +3,6 @@
 from typing import Self
 
 import numpy as np
-from numpy.typing import ArrayLike
 from scipy.special import softmax
 
 from .._utils.arrays import blocks, dot
@@ -50,22 +49,19 @@ class LogOddsIntervals(ProbabilityIntervals):
         radii[first, second] = radii[second, first] = pairs
         return radii
 
-    def _radius(self, first: Ints, second: Ints) -> Floats:
-        """The radius of one pair of classes in each row."""
+    def _radius(self, rows: Ints, first: Ints, second: Ints) -> Floats:
+        """The radius of one pair of classes in each of these stored rows."""
         low = np.minimum(first, second).astype(np.intp)
         high = np.maximum(first, second).astype(np.intp)
         pair = low * (2 * self.n_classes - low - 3) // 2 + high - 1
-        return self._radii[self._rows, np.where(low < high, pair, 0)]
+        return self._radii[rows, np.where(low < high, pair, 0)]
 
-    def lower_ratio(
-        self, first: ArrayLike, second: ArrayLike, ceiling: ArrayLike = np.inf
-    ) -> Floats:
-        """See `CredalSet.lower_ratio`; it is the least odds between the classes."""
-        first, second = self._as_classes(first), self._as_classes(second)
-        radius = self._radius(first, second)
-        log_odds = self._logits[self._rows, first] - self._logits[self._rows, second]
+    def _ratios(self, rows: Ints, first: Ints, second: Ints) -> Floats:
+        """The least odds between the classes."""
+        rows = self._rows[rows]
+        log_odds = self._logits[rows, first] - self._logits[rows, second]
         with np.errstate(over="ignore"):
-            return np.minimum(np.exp(log_odds - radius), ceiling)
+            return np.exp(log_odds - self._radius(rows, first, second))
 
     def _subset(self, rows: Rows) -> Self:
         subset = super()._subset(rows)
@@ -103,8 +99,8 @@ class PooledLogOddsIntervals(LogOddsIntervals):
         halves = products.diagonal().T - products
         return np.sqrt(np.maximum(halves + halves.transpose(1, 0, 2), 0))
 
-    def _radius(self, first: Ints, second: Ints) -> Floats:
-        gaps = self._scores[self._rows, first] - self._scores[self._rows, second]
+    def _radius(self, rows: Ints, first: Ints, second: Ints) -> Floats:
+        gaps = self._scores[rows, first] - self._scores[rows, second]
         both, biases = self._of_both.T, self._of_biases
         right = dot(gaps[:, None], self._of_weights) + 2 * (both[first] - both[second])
         own = biases[first, first] + biases[second, second] - 2 * biases[first, second]

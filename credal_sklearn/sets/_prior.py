@@ -1,8 +1,13 @@
 """Optimisation over the imprecise prior on an ensemble's members."""
 
+from typing import Any
+
 import numpy as np
 
-from .._utils.arrays import dot, ratio
+from .._compiled import kernels
+from .._utils.arrays import ratio
+from .._utils.lazy import lazy
+from .._utils.sums import ordered_dot, ordered_sum
 from .._utils.typing import Floats, Ints
 
 # Each level is set this much below the best value so far. At that value itself, the
@@ -34,6 +39,27 @@ class ImprecisePrior:
         self._likelihood_range = np.ptp(likelihoods)
         self._index_mask = (1 << (n_members - 1).bit_length()) - 1
 
+    @lazy
+    def grip(self) -> float:
+        """A g such that each posterior weight is g to 1/g times that at the centre."""
+        ranked, n_extra = np.sort(self.likelihoods), len(self.extra)
+        if not self.base:
+            return 0.0
+        least, most = (
+            self.base + self.extra @ ends[:n_extra] / ranked.sum()
+            for ends in (ranked, ranked[::-1])
+        )
+        return float(self.base * min(least, 1 / most) * (1 - 1e-9))
+
+    def compiled(self, name: str) -> Any:
+        """A module of kernels, if they are at hand and this prior takes any sorting."""
+        return kernels(name) if self.base and not self.is_precise else None
+
+    def for_kernels(self) -> tuple[Any, ...]:
+        """The prior, as the kernels take it."""
+        steps = kernels("sorting").network(len(self.likelihoods), len(self.extra) + 1)
+        return self.likelihoods, self.extra, self.base, self._index_mask, steps
+
     def mean_range(self, values: Floats) -> Floats:
         """The least and the greatest Σ w l values / Σ w l over priors w.
 
@@ -41,7 +67,7 @@ class ImprecisePrior:
         """
         if not self.base:  # δ = inf: the vertices are the members themselves.
             return np.column_stack([values.min(axis=1), values.max(axis=1)])
-        total, (low, high) = dot(values, self.likelihoods), self._guess(values)
+        total, (low, high) = ordered_dot(values, self.likelihoods), self._guess(values)
         least, _ = self._least_mean(values, total, low)
         negated, _ = self._least_mean(-values, -total, -high)
         return np.column_stack([least, 0.0 - negated])
@@ -50,30 +76,40 @@ class ImprecisePrior:
         """The (n, len(extra)) members that get the extra weight at the least mean."""
         if not self.base:
             return values.argmin(axis=1)[:, None]
-        total, (low, _) = dot(values, self.likelihoods), self._guess(values)
+        total, (low, _) = ordered_dot(values, self.likelihoods), self._guess(values)
         return self._least_mean(values, total, low)[1]
 
-    def least_ratio(self, values: Floats, divisors: Floats, ceiling: Floats) -> Floats:
+    def first_members(self, values: Floats) -> Ints:
+        """A rough and quick `favoured`; it overwrites ``values``."""
+        return self._cheapest(values) if self.base else self.favoured(values)
+
+    def least_ratio(
+        self, values: Floats, divisors: Floats, ceiling: Floats, floor: Floats
+    ) -> Floats:
         """Minimise Σ w l values / Σ w l divisors, and cut the result to ``ceiling``.
 
-        values, divisors: (n, M), not negative; ceiling: (n,).
+        values, divisors: (n, M), not negative; ceiling, floor: (n,). The search
+        stops at any value that does not exceed ``floor``.
         """
         if not self.base:
             return np.minimum(ratio(values, divisors).min(axis=1), ceiling)
-        top, bottom = (self.base * dot(a, self.likelihoods) for a in (values, divisors))
+        top, bottom = (
+            self.base * ordered_dot(a, self.likelihoods) for a in (values, divisors)
+        )
         least = np.minimum(ratio(top, bottom), ceiling)
-        rows, level = np.arange(len(values)), np.where(np.isfinite(least), least, 0)
-        keys = values - (1 - _ROUNDING) * level[:, None] * divisors
+        rows = np.flatnonzero(least > floor)
         while rows.size:
+            level = (1 - _ROUNDING) * np.where(least[rows] < np.inf, least[rows], 0)
+            some = rows if len(rows) < len(least) else slice(None)  # which saves a copy
+            keys = values[some] - level[:, None] * divisors[some]
             weights, cells = self._weigh(self._cheapest(keys), rows)
             found = ratio(
-                top[rows] + dot(weights, values.take(cells)),
-                bottom[rows] + dot(weights, divisors.take(cells)),
+                top[rows] + ordered_dot(weights, values.take(cells)),
+                bottom[rows] + ordered_dot(weights, divisors.take(cells)),
             )
             falling = found < least[rows]
-            rows = rows[falling]
-            least[rows] = found[falling]
-            keys = values[rows] - (1 - _ROUNDING) * least[rows, None] * divisors[rows]
+            least[rows[falling]] = found[falling]
+            rows = rows[falling & (found > floor[rows])]
         return least
 
     def _least_mean(
@@ -90,8 +126,8 @@ class ImprecisePrior:
         while rows.size:
             members = self._cheapest(keys)
             weights, cells = self._weigh(members, rows)
-            found = self.base * total[rows] + dot(weights, values.take(cells))
-            found /= self.base * self.likelihoods.sum() + np.einsum("nm->n", weights)
+            found = self.base * total[rows] + ordered_dot(weights, values.take(cells))
+            found /= self.base * self.likelihoods.sum() + ordered_sum(weights)
             # The choice stands if moving to the new level cannot reorder the keys.
             margin = _ROUNDING * np.abs(found)
             shift = (np.abs(found - level) + margin) * self._likelihood_range
@@ -107,7 +143,9 @@ class ImprecisePrior:
         """Both ends, (2, n), if all likelihoods were equal; in single precision."""
         ranked = values.astype(np.float32)
         ranked.sort(axis=1)
-        return np.array([dot(ranked, w) for w in self._ranked_weights], dtype=float)
+        return np.array(
+            [ordered_dot(ranked, w) for w in self._ranked_weights], dtype=float
+        )
 
     def _weigh(self, members: Ints, rows: Ints) -> tuple[Floats, Ints]:
         """The chosen members' extra w l, and their flat places in an (n, M) array."""

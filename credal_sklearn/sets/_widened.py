@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from .._utils.typing import Floats
+from .._utils.typing import Floats, Ints
 from ._base import CredalSet, Rows, memoized
 
 
@@ -46,6 +46,12 @@ class WidenedCredalSet(CredalSet):
         corner = np.arange(self.n_classes) == f.argmin(axis=1, keepdims=True)
         return self._mix(self._credal.minimizer(f), corner.astype(float))
 
+    def _favouring(self, rows: Ints, classes: Ints) -> Floats:
+        share = self._ignorance[rows]
+        points = (1 - share[:, None]) * self._credal._favouring(rows, classes)
+        points[np.arange(len(rows)), classes] += share
+        return points
+
     def _mix(self, inner: Floats, outer: Floats | float) -> Floats:
         share = self._ignorance[:, None]
         return (1 - share) * inner + share * outer
@@ -53,11 +59,11 @@ class WidenedCredalSet(CredalSet):
     def _subset(self, rows: Rows) -> "WidenedCredalSet":
         return WidenedCredalSet(self._credal[rows], self._ignorance[rows])
 
-    def _parts(self) -> Iterator[tuple[Rows, CredalSet]]:
+    def _parts(self, width: int | None = None) -> Iterator[tuple[Rows, CredalSet]]:
         """Hand over untouched rows as they were, so that closed forms still apply."""
         widened = self._ignorance > 0
         plain, strange = np.flatnonzero(~widened), np.flatnonzero(widened)
-        for rows, part in self._credal[plain]._parts():
+        for rows, part in self._credal[plain]._parts(width):
             yield plain[rows], part
-        for rows, part in CredalSet._parts(self[strange]):
+        for rows, part in CredalSet._parts(self[strange], width):
             yield strange[rows], part

@@ -242,3 +242,16 @@ def test_a_frozen_forest_of_mixed_classes_is_refused(data):
     forest.set_params(n_estimators=4).fit(X, y)
     with pytest.raises(ValueError, match="know different classes"):
         CredalEnsembleClassifier(FrozenEstimator(forest)).fit(X, y)
+
+
+@pytest.mark.parametrize("credal_set", ["prior", "dirichlet"])
+def test_automatic_smoothing_shares_two_rows_among_the_classes(data, credal_set):
+    X, y, X_new = data
+    automatic, given, default = (
+        Forest(4, credal_set=credal_set, random_state=0, **options)
+        .fit(X, y)
+        .predict_interval(X_new)
+        for options in ({"smoothing": "auto"}, {"smoothing": 2 / 3}, {})
+    )
+    assert_array_equal(automatic, given)
+    assert not np.allclose(automatic, default)
