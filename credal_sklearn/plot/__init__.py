@@ -1,12 +1,14 @@
 """Displays, in scikit-learn's manner. Drawing needs the ``plot`` extra."""
 
 from ._curves import AccuracyRejectionDisplay, RiskCoverageDisplay
+from ._evidence import EvidenceDisplay
 from ._possibility import PossibilityDisplay
 from ._sets import CredalSetDisplay
 
 __all__ = [
     "AccuracyRejectionDisplay",
     "CredalSetDisplay",
+    "EvidenceDisplay",
     "PossibilityDisplay",
     "RiskCoverageDisplay",
 ]

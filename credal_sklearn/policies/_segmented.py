@@ -11,7 +11,7 @@ from sklearn.utils.validation import check_is_fitted
 from .._utils.segments import group_segments
 from .._utils.typing import Bools, Floats, Ints, Labels
 from .._utils.validation import atomic_fit, is_text
-from ..predictions import Decisions, Predictions
+from ..predictions import Decisions, Predictions, check_predictions
 from ._base import Grounds, Policy
 from ._rows import Calibration, read_rows
 
@@ -113,11 +113,7 @@ class SegmentedPolicy(Policy):
         return self
 
     def _check_fields(self, predictions: Predictions) -> None:
-        if not isinstance(predictions, Predictions):
-            raise TypeError(
-                f"predictions must be Predictions; got {type(predictions).__name__}. "
-                "Use predict_details(model, X) or Predictions.from_proba(proba)."
-            )
+        check_predictions(predictions)
         if self.uses_proba and predictions.proba is None:
             raise ValueError(
                 f"{type(self).__name__} needs the probability of each class, but these "

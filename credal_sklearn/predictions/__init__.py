@@ -23,5 +23,6 @@ from ._models import is_credal as is_credal
 from ._models import last_classifier as last_classifier
 from ._models import unwrap_classifier as unwrap_classifier
 from ._predictions import Predictions
+from ._predictions import check_predictions as check_predictions
 
 __all__ = ["Batch", "Decisions", "Predictions", "predict_details"]

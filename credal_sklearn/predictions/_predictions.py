@@ -213,6 +213,15 @@ class Predictions:
         )
 
 
+def check_predictions(predictions: Any) -> None:
+    """Refuse probabilities, labels or X where `Predictions` belong."""
+    if not isinstance(predictions, Predictions):
+        raise TypeError(
+            f"predictions must be Predictions; got {type(predictions).__name__}. Use "
+            "predict_details(model, X) or Predictions.from_proba(proba)."
+        )
+
+
 def most_probable(proba: Floats) -> Ints:
     """The column of each row's label, where no classifier has a rule of its own."""
     return proba.argmax(axis=1)

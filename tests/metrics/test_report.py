@@ -37,3 +37,35 @@ def test_nothing_accepted():
 def test_scores_are_not_abstentions():
     with pytest.raises(ValueError, match="abstained must hold booleans"):
         selective_report([0, 1], [0, 1], [0.3, 0.8])
+
+
+def test_misses_by_class_and_segment():
+    truth, predicted = (
+        ["sick"] * 4 + ["well"] * 2,
+        ["well"] * 3 + ["sick"] + ["well"] * 2,
+    )
+    args = truth, predicted, [False, True, False, False, False, True]
+    segments = ["a", "a", None, None, "a", "a"]
+    report = selective_report(*args, segments=segments, output_dict=True)
+    assert [entry["missed"] for entry in report["true_class"].values()] == [0.5, 0]
+    assert [
+        (name, e["rows"], e["errors"]) for name, e in report["segment"].items()
+    ] == [
+        ("a", 4, 1),
+        (None, 2, 1),
+    ]
+    assert list(report["segment"][None]["true_class"]) == ["sick"]
+    lines = [
+        line.split() for line in selective_report(*args, segments=segments).splitlines()
+    ]
+    assert ["a", "4", "2", "1", "0.500", "0.500"] in lines
+    assert lines[-2:] == [["well", "0.000"], ["in", "a", "0.000"]]
+
+
+@pytest.mark.parametrize("dtype", ["M8[ns]", "M8[D]", np.dtypes.StringDType()])
+def test_times_and_numpys_strings(dtype):
+    truth = np.array(["2020-01-01", "2021-01-01", "2021-01-01"], dtype)
+    predicted = np.fromiter([truth[0], truth[0], "review"], object)
+    report = selective_report(truth, predicted, [0, 0, 1], output_dict=True)
+    assert list(report["true_class"]) == list(truth[:2])
+    assert [entry["errors"] for entry in report["true_class"].values()] == [0, 1]

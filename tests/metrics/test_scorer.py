@@ -4,11 +4,13 @@ import numpy as np
 import pytest
 from sklearn import config_context
 from sklearn.model_selection import GridSearchCV, cross_val_score
+from sklearn.naive_bayes import GaussianNB
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 from credal_sklearn import CredalRandomForestClassifier, SelectiveClassifier, metrics
 from credal_sklearn.metrics import make_selective_scorer
+from credal_sklearn.policies import Conformal
 
 FOREST = CredalRandomForestClassifier(8, random_state=0)
 
@@ -76,3 +78,39 @@ def test_weights_reach_the_scorers(data, rng):
 def test_bad_options_are_named_at_once(metric, options, message):
     with pytest.raises(ValueError, match=message):
         make_selective_scorer(metric, **options)
+
+
+@pytest.mark.parametrize("weighted", [False, True])
+def test_scorers_of_a_policys_decisions(data, weighted, rng):
+    X, y, _ = data
+    weights, cost = rng.random(200) if weighted else None, np.arange(9).reshape(3, 3)
+    selective = SelectiveClassifier(GaussianNB(), policy=Conformal(0.6), random_state=0)
+    model = make_pipeline(StandardScaler(), selective).fit(X, y)
+    made = selective.decide(model[0].transform(X))
+    sizes = made.label_sets.sum(axis=1)
+    assert not sizes.all()
+    paid = np.where(made.abstained, 0.5, cost[y, made.labels])
+    for scorer, values in [
+        (make_selective_scorer("coverage"), ~made.abstained),
+        (make_selective_scorer("list_size"), -np.where(sizes, sizes, 3)),
+        (make_selective_scorer("cost", cost=cost, abstain_cost=0.5), -paid),
+    ]:
+        assert scorer(model, X, y, weights) == pytest.approx(
+            np.average(values, weights=weights)
+        )
+
+
+def test_an_ordinary_classifier_pays_for_its_errors_known_or_not(data):
+    X, y, _ = data
+    bayes, scorer = (
+        GaussianNB().fit(X[y > 0], y[y > 0]),
+        make_selective_scorer("cost", abstain_cost=9),
+    )
+    assert scorer(bayes, X, y) == pytest.approx(bayes.score(X, y) - 1)
+
+
+def test_options_of_the_decision_scorers():
+    with pytest.raises(ValueError, match="abstain_cost must be a number"):
+        make_selective_scorer("cost")
+    with pytest.raises(ValueError, match="coverage takes no options"):
+        make_selective_scorer("coverage", rule="maximin")

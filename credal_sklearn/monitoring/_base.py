@@ -1,0 +1,92 @@
+"""What both monitors keep: the bets, the alarm, and an outline of the evidence."""
+
+from collections.abc import Callable
+from math import log
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.base import BaseEstimator
+
+from .._utils.arrays import blocks
+from .._utils.typing import Bools, Floats, Ints
+from .._utils.validation import as_column
+from ._bets import Bets, play
+
+_N_STRETCHES = 512
+_HIGHEST = log(1e300)
+
+
+class BaseMonitor(BaseEstimator):
+    """A sequential test with a state of fixed size."""
+
+    confidence: float
+    alarm_at_: int | None = None
+    n_seen_ = 0
+    evidence_ = 1.0
+    _bets: Bets
+    _peaks: Floats
+    _started_with: dict[str, Any]
+
+    @property
+    def alarm_(self) -> bool:
+        """Whether the evidence has ever reached the alarm line."""
+        return self.alarm_at_ is not None
+
+    @property
+    def history_(self) -> tuple[Ints, Floats]:
+        """The rows seen after each of up to 512 stretches, and its highest evidence."""
+        if not self.n_seen_:
+            return np.zeros(0, dtype=int), np.zeros(0)
+        stride = _stride(self.n_seen_)
+        ends = np.arange(stride, self.n_seen_ + stride, stride).clip(max=self.n_seen_)
+        return ends, np.exp(self._peaks[: len(ends)].clip(max=_HIGHEST))
+
+    def _start(self, bets: Bets, capital: float = 1.0) -> None:
+        self._bets, self._capital, self._started_with = bets, capital, self.get_params()
+        self._peaks = np.full(_N_STRETCHES, -np.inf)
+        self.alarm_at_, self.n_seen_, self.evidence_ = None, 0, capital
+
+    def _observe(self, values: Floats, find_hits: Callable[[Floats], Bools]) -> None:
+        if self.get_params() != self._started_with:
+            raise ValueError(
+                f"The monitor started with {self._started_with}, and its evidence holds "
+                "for those alone. Start a new one."
+            )
+        line = -log(1 - self.confidence)
+        for rows in blocks(len(values), len(self._bets["events"])):
+            n_before = self.n_seen_
+            self._bets, evidence = play(self._bets, find_hits(values[rows]), n_before)
+            evidence += log(self._capital)
+            if not self.alarm_ and (evidence >= line).any():
+                self.alarm_at_ = n_before + int(np.argmax(evidence >= line))
+            self._peaks = _outline(self._peaks, n_before, evidence)
+            self.n_seen_ = n_before + len(evidence)
+            self.evidence_ = float(np.exp(min(evidence[-1], _HIGHEST)))
+
+
+def as_stream(values: ArrayLike, name: str, what: str) -> Floats:
+    """One number or many, none of them missing."""
+    try:
+        given = np.atleast_1d(values)
+        if given.dtype.kind not in "biufO" and given.size:
+            raise TypeError(f"got the dtype {given.dtype}.")
+        stream = as_column(given, name, float)
+    except (TypeError, ValueError) as error:
+        raise ValueError(f"{name} must hold {what}, none missing: {error}") from error
+    if np.isnan(stream).any():
+        raise ValueError(f"{name} must hold {what}, none missing; it contains NaN.")
+    return stream
+
+
+def _stride(n_rows: int) -> int:
+    """The rows in a stretch: the least power of two that fits them all in."""
+    return 1 << (max(n_rows - 1, 0) // _N_STRETCHES).bit_length()
+
+
+def _outline(peaks: Floats, n_before: int, evidence: Floats) -> Floats:
+    stride = _stride(n_before + len(evidence))
+    merged = np.full(_N_STRETCHES, -np.inf)
+    np.maximum.at(merged, np.arange(_N_STRETCHES) * _stride(n_before) // stride, peaks)
+    np.maximum.at(merged, (n_before + np.arange(len(evidence))) // stride, evidence)
+    return merged
