@@ -50,8 +50,8 @@ class BaseMonitor(BaseEstimator):
     def _observe(self, values: Floats, find_hits: Callable[[Floats], Bools]) -> None:
         if self.get_params() != self._started_with:
             raise ValueError(
-                f"The monitor started with {self._started_with}, and its evidence holds "
-                "for those alone. Start a new one."
+                f"The monitor started with {self._started_with}, and its evidence "
+                "holds for those alone. Start a new one."
             )
         line = -log(1 - self.confidence)
         for rows in blocks(len(values), len(self._bets["events"])):

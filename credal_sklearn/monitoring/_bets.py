@@ -42,7 +42,7 @@ def place_bets(rates: Floats, odds_ratios: list[float]) -> Bets:
 
 
 def play(bets: Bets, hits: Bools, n_before: int) -> tuple[Bets, Floats]:
-    """The bets after ``hits`` (n_events, n_rows), and the log of the capital at each row.
+    """The bets after ``hits`` (n_events, n_rows), and the log capital at each row.
 
     Every sum runs from row to row, so it does not matter how rows are batched.
     """

@@ -58,10 +58,10 @@ class ShiftMonitor(BaseMonitor):
 
     Notes
     -----
-    A finite reference is a little off, and a long stream would find that out. So half of
-    the allowed false alarms pays for ``rates_``, and the evidence starts at one half. A
-    shift that stays within those rates is never seen: with 200 reference rows, the share
-    above the median must pass 0.62, and with 2,000 rows 0.54.
+    A finite reference is a little off, and a long stream would find that out. So half
+    of the allowed false alarms pays for ``rates_``, and the evidence starts at one
+    half. A shift that stays within those rates is never seen: with 200 reference rows,
+    the share above the median must pass 0.61, and with 2,000 rows 0.54.
 
     References
     ----------
@@ -101,7 +101,7 @@ class ShiftMonitor(BaseMonitor):
         reference = np.sort(as_stream(scores, "scores", "numbers"))
         if len(reference) < _MIN_ROWS:
             raise ValueError(
-                f"The reference needs at least {_MIN_ROWS} scores; got {len(reference)}."
+                f"fit needs at least {_MIN_ROWS} scores; got {len(reference)}."
             )
         level = (1 - self.confidence) / 4  # Half is for the bounds, on two sides.
         high, high_rates = _upper_tails(reference, level)
