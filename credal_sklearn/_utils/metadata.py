@@ -123,6 +123,8 @@ def _fit_params(
     ):
         params["sample_weight"] = weights
     splitter = get_routing_for_object(getattr(estimator, "cv", None))
-    if groups is not None and splitter.consumes("split", ["groups"]):
+    if groups is not None and (
+        has_fit_parameter(estimator, "groups") or splitter.consumes("split", ["groups"])
+    ):
         params["groups"] = groups
     return params

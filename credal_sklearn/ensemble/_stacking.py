@@ -2,8 +2,7 @@
 
 import warnings
 from dataclasses import replace
-from numbers import Integral
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -68,7 +67,8 @@ class CredalStackingClassifier(NamedEstimatorsMixin, BaseCredalClassifier):
         is already trained goes in as ``FrozenEstimator(model)``, and must not have seen
         the rows given to `fit`. ``"drop"`` in place of a classifier leaves it out. None
         stands for extra trees, a logistic regression, two kernel regressions and
-        gradient boosting, as far as they suit the table.
+        gradient boosting, as far as they suit the table. CatBoost can be cloned only
+        if its ``cat_features`` are a tuple.
     cv : int, splitter or iterable of splits, default=5
         How rows are held out. With a number of folds, the default trees and one
         kernel hold out single rows instead, which takes no further fits. Any other
@@ -79,7 +79,7 @@ class CredalStackingClassifier(NamedEstimatorsMixin, BaseCredalClassifier):
     novelty : float, default=None
         The share of ordinary rows, in (0, 0.5), that count as far from the training
         data. Past that distance the sets widen toward the whole simplex. It is measured
-        by a random forest, which then stores a box for each leaf.
+        by a further forest, which stores a box for each leaf.
     n_jobs : int, default=None
         The number of jobs that share the folds, the default trees, and the
         rows to predict.
@@ -95,7 +95,7 @@ class CredalStackingClassifier(NamedEstimatorsMixin, BaseCredalClassifier):
     weights_ : ndarray of shape (n_members,)
         The factor on each member's log-probabilities, in the order of
         `named_estimators_`. None is negative, and they need not sum to 1. A member of
-        weight 0 is never asked to predict.
+        weight 0 takes no part in predictions.
     biases_ : ndarray of shape (n_classes,)
         What is added to each class's pooled log-probability.
     novelty_threshold_ : float or None
@@ -136,6 +136,8 @@ class CredalStackingClassifier(NamedEstimatorsMixin, BaseCredalClassifier):
            [False,  True,  True]])
     """
 
+    __metadata_request__fit: ClassVar = {"groups": True}
+
     def __init__(
         self,
         estimators: list[tuple[str, Estimator]] | None = None,
@@ -159,6 +161,7 @@ class CredalStackingClassifier(NamedEstimatorsMixin, BaseCredalClassifier):
         X: Data,
         y: ArrayLike,
         sample_weight: ArrayLike | None = None,
+        groups: ArrayLike | None = None,
         **params: Any,
     ) -> Self:
         """Fit the members, unless they are frozen, and then their pool.
@@ -171,9 +174,11 @@ class CredalStackingClassifier(NamedEstimatorsMixin, BaseCredalClassifier):
             Their labels.
         sample_weight : array-like of shape (n_rows,), default=None
             Weights shape the members and the pool. They add no evidence.
+        groups : array-like of shape (n_rows,), default=None
+            Rows that belong together, such as one patient's. ``cv`` gets them, and no
+            member then holds out single rows.
         **params : dict
-            ``groups``, for a ``cv`` that takes them. With metadata routing on, all that
-            the members and ``cv`` request.
+            With metadata routing on, all that the members and ``cv`` request.
 
         Returns
         -------
@@ -190,7 +195,7 @@ class CredalStackingClassifier(NamedEstimatorsMixin, BaseCredalClassifier):
         validate_data(self, X, skip_check_array=True)
         weights = check_weights(sample_weight, len(y))
         shared, routed = self._route(
-            len(y), None if sample_weight is None else weights, params
+            len(y), None if sample_weight is None else weights, groups, params
         )
         self._encoder: Any = None
         table = None
@@ -209,7 +214,7 @@ class CredalStackingClassifier(NamedEstimatorsMixin, BaseCredalClassifier):
             None if are_frozen else self.cv, sample, weights, originals, bool(given)
         )
         members = {name: Member(estimator) for name, estimator in given.items()}
-        members = members or self._default_members(sample, weights[plan.train])
+        members = members or self._default_members(plan, weights[plan.train])
 
         self.named_estimators_ = Bunch()
         scores = np.empty((len(plan.held_out), len(self.classes_), len(members)))
@@ -230,14 +235,14 @@ class CredalStackingClassifier(NamedEstimatorsMixin, BaseCredalClassifier):
         self._remember_rows(X, weights > 0)
         return self
 
-    def _default_members(self, sample: Sample, weights: Floats) -> dict[str, Member]:
+    def _default_members(self, plan: Plan, weights: Floats) -> dict[str, Member]:
         return default_members(
             self._encoder,
             len(weights),
             len(self.classes_),
-            holds_out=isinstance(self.cv, Integral),
+            holds_out=plan.by_row,
             is_even=weights.max() <= 2 * weights.mean(),
-            has_groups=bool(sample.metadata.splitter),
+            has_groups=plan.has_groups,
             n_jobs=self.n_jobs,
         )
 
@@ -248,7 +253,7 @@ class CredalStackingClassifier(NamedEstimatorsMixin, BaseCredalClassifier):
         if self.novelty is None:
             return
         rows, splits = np.unique(originals[plan.train]), None
-        if not isinstance(self.cv, Integral) and plan.splits[0][0].size:
+        if not plan.by_row:
             splits = [
                 (np.flatnonzero(np.isin(rows, train)), np.searchsorted(rows, test))
                 for train, test in plan.splits
@@ -269,7 +274,20 @@ class CredalStackingClassifier(NamedEstimatorsMixin, BaseCredalClassifier):
                 "array.reshape(1, -1) if it is a single row."
             )
         validate_data(self, X, skip_check_array=True, reset=False)
+        self._check_with_silent_members(X)
         return None if self._encoder is None else self._encoder.transform(X)
+
+    def _check_with_silent_members(self, X: Data) -> None:
+        """Show them a row that is not finite, lest the weights decide what is valid."""
+        is_float = isinstance(X, np.ndarray) and X.dtype.kind == "f" and X.ndim == 2
+        if self.estimators is None or not is_float or self.weights_.all():
+            return
+        odd = np.flatnonzero(~np.isfinite(X).all(axis=1))[:1]
+        pairs = zip(self.named_estimators_.items(), self.weights_, strict=True)
+        for (name, model), weight in pairs:
+            if odd.size and not weight:
+                with blame(name):
+                    model.predict_proba(X[odd])
 
     def _scores(self, X: Data, table: Any) -> Floats:
         """The scores of the members that count, of shape (n, K, members)."""

@@ -31,6 +31,8 @@ class Plan(NamedTuple):
     splits: Splits
     held_out: Ints  # the splits' held-out rows, one after another
     evidence: Floats  # of each of those; it adds up to the number of distinct ones
+    by_row: bool  # whether leaving out single rows is as good as the splits
+    has_groups: bool
 
 
 def find_originals(X: Data, y: Labels, hashes: Ints, used: Ints) -> Ints:
@@ -85,10 +87,11 @@ def make_plan(
     used = np.flatnonzero(weights)
     distinct = np.unique(originals[used])
     train, groups = used if keep_copies else distinct, sample.metadata.splitter
+    by_row = cv is None or (isinstance(cv, Integral) and not groups)
     if cv is None:
         splits = [(used[:0], distinct)]
-    elif isinstance(cv, Integral):
-        folds = make_splits(cv, None, sample.y[distinct], groups, sample.seed)
+    elif by_row:
+        folds = make_splits(cv, None, sample.y[distinct], {}, sample.seed)
         splits = [(train, distinct[test]) for _, test in folds]
     else:
         folds = make_splits(cv, sample.X, sample.y, groups, sample.seed)
@@ -104,7 +107,7 @@ def make_plan(
     turns = np.bincount(held_out)
     evidence = np.bincount(originals, weights)[held_out] / turns[held_out]
     evidence *= np.count_nonzero(turns) / evidence.sum()
-    return Plan(train, splits, held_out, evidence)
+    return Plan(train, splits, held_out, evidence, by_row, "groups" in groups)
 
 
 def fit_member(

@@ -120,8 +120,7 @@ class Linear(ClassifierMixin, BaseEstimator):
             largest = abs(X).max(axis=0).toarray().ravel().astype(float)
             self.scaling_: Any = 1 / np.where(largest > 0, largest, np.inf)
         else:
-            step = len(y) // _N_SCALING + 1
-            self.scaling_ = _robust_scaling(X[::step], self.n_indicators)
+            self.scaling_ = _robust_scaling(_thin(X), self.n_indicators)
         weights = check_weights(sample_weight, len(y))
         self.estimator_ = LogisticRegression(max_iter=5000, tol=3e-4)
         self.estimator_.fit(self._place(X), y, sample_weight=weights / weights.mean())
@@ -135,6 +134,26 @@ class Linear(ClassifierMixin, BaseEstimator):
         if sparse.issparse(X):
             return X.multiply(self.scaling_).tocsr()
         return _squash(self.scaling_, X)
+
+
+def separations(X: Floats, y: Labels, weights: Floats) -> Floats:
+    """For each column, the share of its variance that lies between the classes."""
+    classes, truth = np.unique(y, return_inverse=True)
+    scaling = _robust_scaling(_thin(X), 0)
+    sums, squares = np.zeros((len(classes), X.shape[1])), np.zeros(X.shape[1])
+    for rows in blocks(*X.shape):
+        values = _squash(scaling, X[rows])
+        sums += (
+            (truth[rows] == np.arange(len(classes))[:, None]) * weights[rows] @ values
+        )
+        squares += weights[rows] @ values**2
+    common = sums.sum(axis=0) ** 2 / weights.sum()
+    between = (1 / np.bincount(truth, weights)) @ sums**2 - common
+    return between / np.maximum(squares - common, 1e-9 * weights.sum())
+
+
+def _thin(X: Floats) -> Floats:
+    return X[:: len(X) // _N_SCALING + 1]
 
 
 def _robust_scaling(table: Any, n_indicators: int) -> Scaling:

@@ -1,17 +1,20 @@
 """Which members a stack has by default, and what each sees of the table."""
 
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
-from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.base import BaseEstimator, ClassifierMixin, clone
 
 from .._utils.typing import Data, Estimator, Floats, Labels
-from ._stacking_kernel import Kernel, Linear
+from .._utils.validation import check_weights
+from ._stacking_boosting import Boosting, choose_styles
+from ._stacking_kernel import Kernel, Linear, separations
 from ._stacking_table import TableEncoder
-from ._stacking_trees import Boosting, ExtraTrees
+from ._stacking_trees import ExtraTrees
 
-# Past this many columns, the members that pay for each of them in each fold stay out.
-_MAX_WIDTH = 1000
+# Past the first number of columns, the members that pay for each of them in each fold
+# get only the second.
+_MAX_WIDTH, _N_SCREENED = 1000, 100
 
 
 class Member(NamedTuple):
@@ -41,6 +44,24 @@ class TableMember(ClassifierMixin, BaseEstimator):
 
     def predict_proba(self, X: Data) -> Floats:
         return self.model.predict_proba(view(self.encoder.transform(X), self.columns))
+
+
+class Screened(ClassifierMixin, BaseEstimator):
+    """A member that sees only the columns which, singly, best separate the classes."""
+
+    def __init__(self, estimator: Estimator) -> None:
+        self.estimator = estimator
+
+    def fit(self, X: Floats, y: Labels, sample_weight: Floats | None = None) -> Self:
+        scores = separations(X, y, check_weights(sample_weight, len(y)))
+        self.columns_ = np.argsort(-scores, kind="stable")[:_N_SCREENED]
+        self.estimator_ = clone(self.estimator)
+        self.estimator_.fit(X[:, self.columns_], y, sample_weight)
+        self.classes_ = self.estimator_.classes_
+        return self
+
+    def predict_proba(self, X: Floats) -> Floats:
+        return self.estimator_.predict_proba(X[:, self.columns_])
 
 
 def view(table: Any, columns: slice) -> Any:
@@ -75,19 +96,25 @@ def default_members(
         "linear": Member(Linear(n_indicators), flat),
         "kernel": Member(Kernel(n_indicators, tune=not has_groups), flat, holds_out),
     }
-    if encoder.sparse_ or width > _MAX_WIDTH:
+    if encoder.sparse_:
         return members
+    is_wide = width > _MAX_WIDTH
     # It stretches the columns by the labels, so no row is left out of it but by folds.
     relevance = Kernel(
-        n_indicators,
+        0 if is_wide else n_indicators,
         n_landmarks=500,
         sharpnesses=(1.0,),
         relevance=True,
         tune=not has_groups,
     )
-    members["relevance_kernel"] = Member(relevance, flat)
-    # It grows trees for each class apart, which takes many rows of each to pay.
-    if n_rows >= max(100, 400 * (n_classes - 5)):
-        coded = slice(n_indicators or None, None)
-        members["boosting"] = Member(Boosting(encoder.n_codes_), coded)
+    members["relevance_kernel"] = Member(
+        Screened(relevance) if is_wide else relevance, flat
+    )
+    coded = slice(n_indicators or None, None)
+    for name, style in choose_styles(n_rows, n_classes).items():
+        members[name] = (
+            Member(Screened(Boosting(0, style)), flat)
+            if is_wide
+            else Member(Boosting(encoder.n_codes_, style), coded)
+        )
     return members

@@ -112,25 +112,26 @@ class NamedEstimatorsMixin(BaseEstimator):
         return members
 
     def _route(
-        self, n_rows: int, weights: Floats | None, params: dict[str, Any]
+        self, n_rows: int, weights: Floats | None, groups: Any, params: dict[str, Any]
     ) -> tuple[Metadata, dict[str, Metadata]]:
         """What the splitter and default members get, and what each given one does."""
         weighted = {} if weights is None else {"sample_weight": weights}
+        grouped = {} if groups is None else {"groups": groups}
         members = self._members()
         if get_config()["enable_metadata_routing"]:
-            routed = process_routing(self, "fit", **weighted, **params)
+            routed = process_routing(self, "fit", **weighted, **grouped, **params)
             own = {
                 name: Metadata(n_rows, weights, routed[name].fit) for name in members
             }
-            return Metadata(n_rows, weights, weighted, {}, routed.cv.split), own
-        if unknown := sorted(params.keys() - {"groups"}):
+            splitter = grouped | dict(routed.cv.split)
+            return Metadata(n_rows, weights, weighted, {}, splitter), own
+        if params:
             raise TypeError(
-                f"fit got {unknown}, which can reach a member only under "
+                f"fit got {sorted(params)}, which can reach a member only under "
                 "sklearn.set_config(enable_metadata_routing=True)."
             )
         own = {
-            name: route_by_name(member, n_rows, weights, params)
+            name: route_by_name(member, n_rows, weights, grouped)
             for name, member in members.items()
         }
-        groups = {name: value for name, value in params.items() if value is not None}
-        return Metadata(n_rows, weights, weighted, {}, groups), own
+        return Metadata(n_rows, weights, weighted, {}, grouped), own

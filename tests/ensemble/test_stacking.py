@@ -2,6 +2,7 @@ import pickle
 
 import joblib
 import numpy as np
+import pandas as pd
 import pytest
 import sklearn
 import skops.io
@@ -88,6 +89,8 @@ def test_a_member_of_no_weight_is_never_asked(data, monkeypatch):
     useless = [("contrary", Contrary()), ("mute", DummyClassifier())]
     model = stack(useless + MEMBERS).fit(X, y)
     assert_array_equal(model.weights_ > 0, [False, False, True, True])
+    with pytest.raises(ValueError, match="'contrary'.*NaN"):
+        model.predict(X_test * np.nan)
     monkeypatch.setattr(Contrary, "predict_proba", None)
     assert model.predict_interval(X_test).shape == (60, 3, 2)
 
@@ -116,16 +119,32 @@ def test_a_coarse_table_is_learned_from_its_equal_rows(rng):
     assert_allclose(proba, [[0, 1], [1, 0]], atol=0.02)
 
 
-@pytest.mark.parametrize("routing", [False, True])
-def test_groups_bind_every_member_and_the_novelty(routing, rng):
+@pytest.mark.parametrize(
+    ("cv", "routing"), [(2, False), (2, True), (GroupKFold(2), True)]
+)
+def test_groups_bind_every_member_and_the_novelty(cv, routing, rng):
     centres, labels = rng.normal(size=(400, 5)), rng.integers(2, size=400)
     groups = np.repeat(np.arange(60), 4)
     X = centres[groups] + 0.01 * rng.normal(size=(240, 5))
-    model = stack(None, cv=GroupKFold(3), novelty=0.05)
+    X[1] = X[0]
+    model = stack(None, cv=cv, novelty=0.05)
     with sklearn.config_context(enable_metadata_routing=routing):
         model.fit(X, labels[groups], groups=groups)
     assert log_loss(labels[60:], model.predict_proba(centres[60:])) < 0.8
     assert np.mean(model.predict_credal(centres[60:]).ignorance > 0) < 0.15
+
+
+@pytest.mark.parametrize("routing", [False, True])
+def test_groups_reach_the_stack_through_a_selective_classifier(routing, rng):
+    groups = np.repeat(np.arange(100), 4)
+    X = rng.normal(size=(100, 5))[groups] + 0.01 * rng.normal(size=(400, 5))
+    y = rng.integers(2, size=100)[groups]
+    model = SelectiveClassifier(
+        stack([("nearest", KNeighborsClassifier(1))]), coverage=0.5, random_state=0
+    )
+    assert model.fit(X, y).estimator_.weights_[0] > 0.5
+    with sklearn.config_context(enable_metadata_routing=routing):
+        assert model.fit(X, y, groups=groups).estimator_.weights_[0] < 0.2
 
 
 def test_splits_may_skip_rows_repeat_them_or_train_on_one_class(data):
@@ -190,6 +209,16 @@ def test_other_libraries_members_take_text_labels(data):
     assert stack(members, cv=2).fit(X, labels).score(X, labels) > 0.8
 
 
+def test_catboost_gets_the_frames_text_columns(rng):
+    catboost = pytest.importorskip("catboost")
+    frame = pd.DataFrame({"town": rng.choice(["a", "b"], 60), "x": rng.random(60)})
+    member = catboost.CatBoostClassifier(
+        5, cat_features=("town",), verbose=0, allow_writing_files=False, thread_count=1
+    )
+    y = frame.town == "a"
+    assert stack([("catboost", member)], cv=2).fit(frame, y).score(frame, y) == 1
+
+
 def test_documents_reach_a_pipeline_untouched():
     texts = [f"{word} film number {i}" for i in range(15) for word in ("good", "bad")]
     member = make_pipeline(CountVectorizer(), MultinomialNB())
@@ -222,7 +251,7 @@ def test_members_are_searched_replaced_and_dropped(data):
         ({"novelty": 0.5}, {}, "novelty"),
         ({"cv": 1}, {}, "cv"),
         ({"cv": [(np.arange(9), np.arange(0))]}, {}, "cv must hold out some"),
-        ({}, {"groups": np.arange(200)}, "GroupKFold"),
+        ({}, {"groups": np.arange(20)}, "groups has 20"),
         ({}, {"grups": np.arange(200)}, "grups"),
     ],
 )

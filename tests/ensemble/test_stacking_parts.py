@@ -7,13 +7,15 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.special import log_softmax, softmax
 from sklearn.linear_model import Ridge
+from sklearn.metrics import r2_score
 
 from credal_sklearn._opinions import fit_ridge
 from credal_sklearn._utils.fingerprints import hash_rows
+from credal_sklearn.ensemble import _stacking_boosting as boosting
 from credal_sklearn.ensemble import _stacking_pool as pool
 from credal_sklearn.ensemble import _stacking_trees as trees
 from credal_sklearn.ensemble._stacking_folds import find_originals
-from credal_sklearn.ensemble._stacking_kernel import Kernel, Linear
+from credal_sklearn.ensemble._stacking_kernel import Kernel, Linear, separations
 from credal_sklearn.sets import LogOddsIntervals
 
 
@@ -123,6 +125,16 @@ def test_relevance_finds_the_columns_that_matter(rng):
     assert kernel.stretch_[[2, 5]].min() > 2 * np.delete(kernel.stretch_, [2, 5]).max()
 
 
+def test_separation_is_the_share_of_variance_that_class_means_explain(rng):
+    y, weights = rng.integers(3, size=300), rng.random(300)
+    # Any scaling of a column with two values is linear, and changes no share.
+    X = (rng.random((300, 4)) < 0.3 + y[:, None] * [0, 0.1, 0.2, 0.3]).astype(float)
+    means = np.array([np.average(X[y == k], 0, weights[y == k]) for k in range(3)])
+    shares = r2_score(X, means[y], sample_weight=weights, multioutput="raw_values")
+    useless = np.tile([7, np.nan], (300, 1))
+    assert_allclose(separations(np.c_[X, useless], y, weights), [*shares, 0, 0])
+
+
 @pytest.mark.usefixtures("small_members")
 @pytest.mark.parametrize("member", [Kernel(random_state=0), Linear()])
 def test_wild_values_do_not_flatten_a_column(member, rng):
@@ -134,12 +146,12 @@ def test_wild_values_do_not_flatten_a_column(member, rng):
 
 
 def test_boosting_learns_many_categories_and_stops_early(monkeypatch, rng):
-    monkeypatch.setattr(trees, "_MIN_ROWS_TO_STOP_EARLY", 1000)
+    monkeypatch.setattr(boosting, "_MIN_ROWS_TO_STOP_EARLY", 1000)
     codes = rng.integers([300, 3], size=(3500, 2))
     X = np.column_stack([np.full(3500, np.nan), codes]).astype(np.float32)
     y = rng.integers(2, size=300)[codes[:, 0]] | (codes[:, 1] == 1)
     noisy = y ^ (rng.random(3500) < 0.1)
-    model = trees.Boosting(2, random_state=0)
+    model = boosting.Boosting(2, random_state=0)
     model.fit(X[:3000], noisy[:3000], rng.uniform(1, 2, 3000))
     assert np.mean(model.predict_proba(X[3000:]).argmax(axis=1) == y[3000:]) > 0.95
     assert model.estimator_.n_iter_ < model.estimator_.max_iter

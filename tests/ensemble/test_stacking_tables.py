@@ -6,6 +6,7 @@ import polars as pl
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
+from sklearn.metrics import log_loss
 
 from credal_sklearn import CredalStackingClassifier
 from credal_sklearn.ensemble._stacking_table import TableEncoder
@@ -117,6 +118,16 @@ def test_awkward_sizes_with_a_class_of_one_row(n_rows, n_columns, n_classes, rng
     model = fit(X, np.r_[y[:-1], n_classes])
     assert model.score(X_test, y) > 0.85
     assert model.predict_interval(X_test[:9]).shape == (9, n_classes + 1, 2)
+
+
+def test_a_few_columns_are_found_among_a_thousand_of_noise(rng):
+    X, noise = rng.normal(size=(600, 1100)), rng.integers(2, size=600)
+    y = X[:, 500] + X[:, 900] > 0
+    assert fit(X[:200], y[:200]).score(X[200:], y[200:]) > 0.85
+    # Columns chosen with the held-out rows' labels would seem to predict them.
+    assert (
+        log_loss(noise[200:], fit(X[:200], noise[:200]).predict_proba(X[200:])) < 0.75
+    )
 
 
 def test_constant_columns_give_the_classes_shares():

@@ -1,0 +1,135 @@
+"""A stack's gradient boosting, which grows with the data."""
+
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.ensemble import HistGradientBoostingClassifier
+from sklearn.preprocessing import TargetEncoder
+
+from .._crossfit import Sample, cross_fit
+from .._utils.metadata import Metadata
+from .._utils.splits import stratified_folds
+from .._utils.typing import Estimator, Floats, Ints, Labels, Seed
+from .._utils.validation import check_weights
+
+# A column of more categories is shown to the boosting by its class frequencies alone.
+_MAX_NATIVE_LEVELS = 32
+_MIN_ROWS_TO_STOP_EARLY = 5000
+
+
+def choose_styles(n_rows: int, n_classes: int) -> dict[str, str]:
+    """The names and styles of the boosted members that so many rows pay for."""
+    # Each class has trees of its own, which takes many rows of each to pay.
+    if n_rows < max(100, 400 * (n_classes - 5)):
+        return {}
+    if n_rows < _MIN_ROWS_TO_STOP_EARLY * _trees_a_round(n_classes):
+        return {"boosting": "quick"}
+    return {"boosting": "deep", "shallow_boosting": "shallow"}
+
+
+class Boosting(ClassifierMixin, BaseEstimator):
+    """Gradient boosting on a table whose last ``n_codes`` columns are categories."""
+
+    def __init__(
+        self, n_codes: int = 0, style: str = "quick", *, random_state: Seed = None
+    ) -> None:
+        self.n_codes = n_codes
+        self.style = style
+        self.random_state = random_state
+
+    def fit(self, X: Floats, y: Labels, sample_weight: Floats | None = None) -> Self:
+        self.classes_, truth = np.unique(y, return_inverse=True)
+        weights = check_weights(sample_weight, len(y))
+        weights = weights / weights.mean()
+        is_code = np.arange(X.shape[1]) >= X.shape[1] - self.n_codes
+        has_many = is_code & (X >= _MAX_NATIVE_LEVELS).any(axis=0)
+        # A column with no value in these rows cannot be cut into bins.
+        self.kept_ = np.flatnonzero(~has_many & ~np.isnan(X).all(axis=0))
+        self.encoded_ = np.flatnonzero(has_many)
+        table = np.hstack([X[:, self.kept_], self._fit_encoder(X, truth)])
+        categorical = np.zeros(table.shape[1], dtype=bool)
+        categorical[: len(self.kept_)] = is_code[self.kept_]
+
+        stop_early = len(y) >= _MIN_ROWS_TO_STOP_EARLY
+        self.estimator_ = HistGradientBoostingClassifier(
+            **_settings(self.style, len(y), len(self.classes_)),
+            categorical_features=categorical if categorical.any() else None,
+            early_stopping=stop_early,
+            random_state=self.random_state,
+        )
+        train: Any = slice(None)
+        watched = {}
+        if stop_early:  # Its own split refuses a class of one row.
+            train, test = stratified_folds(truth, 12, self.random_state)[0]
+            watched = {"X_val": table[test], "y_val": truth[test]}
+            if sample_weight is not None:
+                watched["sample_weight_val"] = weights[test]
+        given = None if sample_weight is None else weights[train]
+        self.estimator_.fit(table[train], truth[train], given, **watched)
+        return self
+
+    def predict_proba(self, X: Floats) -> Floats:
+        table = X[:, self.kept_]
+        if self.encoded_.size:
+            table = np.hstack([table, self.encoder_.transform(X[:, self.encoded_])])
+        return self.estimator_.predict_proba(table)
+
+    def _fit_encoder(self, X: Floats, truth: Ints) -> Floats:
+        """Class frequencies for the categories, each row's from other rows."""
+        if not self.encoded_.size:
+            return np.empty((len(X), 0), dtype=X.dtype)
+
+        def fit(sample: Sample) -> Estimator:
+            encoder = TargetEncoder(smooth=10.0).set_output(transform="default")
+            return encoder.fit(sample.X, sample.y)
+
+        sample = Sample(X[:, self.encoded_], truth, Metadata(len(X)), seed=None)
+        self.encoder_ = fit(sample)
+        frequencies = self.encoder_.transform(sample.X)
+        # Unlike the encoder's own folds, these leave every class in every fit.
+        splits = stratified_folds(truth, 5, self.random_state)
+        for fold in cross_fit(fit, lambda e, s: e.transform(s.X), sample, splits):
+            frequencies[fold.rows] = fold.output
+        return frequencies
+
+
+def _trees_a_round(n_classes: int) -> int:
+    return 1 if n_classes == 2 else n_classes
+
+
+def _schedule(n_rows: int, n_classes: int) -> tuple[int, float]:
+    """The most rounds of boosting, and their step, for a tree to every 12 rows."""
+    n_rounds = int(
+        np.clip(max(60, n_rows // 12) // _trees_a_round(n_classes), 25, 1000)
+    )
+    return n_rounds, max(0.06, 1.2 / n_rounds**0.5)
+
+
+def _settings(style: str, n_rows: int, n_classes: int) -> dict[str, Any]:
+    n_rounds, learning_rate = _schedule(n_rows, n_classes)
+    quick = {
+        "learning_rate": learning_rate,
+        "max_iter": n_rounds,
+        "max_leaf_nodes": int(np.clip(np.sqrt(n_rows) / 4.5, 8, 31)),
+        "min_samples_leaf": 10,
+        "l2_regularization": 1.0,
+        "max_features": 0.3,
+        "max_bins": 255 if n_rows >= _MIN_ROWS_TO_STOP_EARLY else 63,
+        "n_iter_no_change": 20,
+    }
+    deep = quick | {
+        "learning_rate": 0.1,
+        "l2_regularization": 10.0,
+        "max_features": 0.6,
+    }
+    # Many small trees learn a sum of simple effects with less noise than deep ones do.
+    shallow = deep | {
+        "learning_rate": 0.2,
+        "max_iter": 2 * n_rounds,
+        "max_depth": 3,
+        "max_features": 0.5,
+        "max_bins": 63,
+        "n_iter_no_change": 100,
+    }
+    return {"quick": quick, "deep": deep, "shallow": shallow}[style]
