@@ -2,7 +2,7 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN = $(abspath $(VENV))/bin
-BENCHMARKS = paper abstention scores possibility speed
+BENCHMARKS = paper abstention scores possibility speed stacking stacking_scale
 
 .PHONY: demo test test-lowest test-latest test-versions test-install lint docs benchmarks
 

@@ -12,9 +12,13 @@ from tqdm import tqdm
 ROOT = Path(__file__).parents[1]
 
 
-def run(description: str, **parts: Callable[[argparse.Namespace], None]) -> None:
-    """Parse the command line, and run the parts of a benchmark."""
-    parser = argparse.ArgumentParser(description=description)
+def run(
+    description: str,
+    *options: argparse.ArgumentParser,
+    **parts: Callable[[argparse.Namespace], None],
+) -> None:
+    """Parse the command line, with a benchmark's own options, and run its parts."""
+    parser = argparse.ArgumentParser(description=description, parents=options)
     parser.add_argument("--data-dir", type=Path, help="CSV files; by default, OpenML")
     parser.add_argument("--quick", action="store_true", help="a small trial run")
     parser.add_argument("--only", choices=parts, help="run one part")
