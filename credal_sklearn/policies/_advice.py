@@ -10,6 +10,8 @@ from ._certify import certified_size, sort_rows
 from ._promises import least_rows, percent
 
 _N_DRAWS, _N_PREFIXES = 1000, 24
+# Doubts a prefix that has no errors: between Jeffreys' prior and the uniform one.
+_PRIOR_ERRORS = 0.75
 # Every risk with two significant digits, from 0.000010 to 0.99.
 _RISKS = np.concatenate([np.arange(10, 100) / 10**power for power in range(6, 1, -1)])
 
@@ -82,13 +84,11 @@ def rows_needed(scores: Floats, errors: Ints, risk: float, confidence: float) ->
     ends = np.linspace(0, n_rows - 1, _N_PREFIXES + 1)[1:].astype(int)
     sizes = np.unique(np.searchsorted(scores, scores[ends], side="right"))
     rng = np.random.default_rng(0)
-    # One imagined error, spread over the rows, doubts a stretch that has none.
-    shapes = np.diff(np.searchsorted(errors, sizes) + sizes / n_rows, prepend=0)
+    shapes = np.diff(np.searchsorted(errors, sizes) + _PRIOR_ERRORS, prepend=0)
     rates = rng.gamma(shapes, size=(_N_DRAWS, len(sizes))).cumsum(axis=1) / sizes
     rates = rates.clip(max=risk)
-    evidence = (sizes * (rel_entr(rates, risk) + rel_entr(1 - rates, 1 - risk))).max(
-        axis=1
-    )
+    per_row = rel_entr(rates, risk) + rel_entr(1 - rates, 1 - risk)
+    evidence = (sizes * per_row).max(axis=1)
     evidence = evidence[evidence > 1e-9]
     # A test passes about where the root of twice its evidence exceeds a normal
     # quantile, and the single tests have about a fifth of the level of all.

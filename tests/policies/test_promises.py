@@ -178,7 +178,8 @@ def test_the_lowest_risk_that_is_advised_is_the_lowest():
     risk, coverage = map(float, found.groups())
     certificate = Risk(risk).fit(LOGGED[:200], Y[:200]).certificate_
     assert certificate["n_accepted"] / 2 == pytest.approx(coverage)
-    assert f"support is {risk}," in advice(0.98 * risk, ROWS[:200])
+    next_lower = risk - 10 ** (np.floor(np.log10(0.999 * risk)) - 1)
+    assert f"support is {risk}," in advice(round(next_lower, 6), ROWS[:200])
 
 
 @pytest.mark.filterwarnings("ignore:risk=.* cannot be certified")
