@@ -17,8 +17,8 @@ from credal_sklearn import (
     predict_details,
 )
 from credal_sklearn._utils.cloning import seeded_clone
-from credal_sklearn.ensemble._stacking_members import default_members
-from credal_sklearn.ensemble._stacking_table import TableEncoder
+from credal_sklearn.ensemble._stacking.members import default_members
+from credal_sklearn.ensemble._stacking.table import TableEncoder
 
 from ._harness import split
 

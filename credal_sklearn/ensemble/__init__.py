@@ -3,7 +3,7 @@
 from ._base import BaseCredalEnsemble as BaseCredalEnsemble
 from ._ensemble import CredalEnsembleClassifier
 from ._forest import CredalRandomForestClassifier
-from ._stacking import CredalStackingClassifier
+from ._stacking.classifier import CredalStackingClassifier
 
 __all__ = [
     "CredalEnsembleClassifier",

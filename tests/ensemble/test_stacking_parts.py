@@ -11,11 +11,11 @@ from sklearn.metrics import r2_score
 
 from credal_sklearn._opinions import fit_ridge
 from credal_sklearn._utils.fingerprints import hash_rows
-from credal_sklearn.ensemble import _stacking_boosting as boosting
-from credal_sklearn.ensemble import _stacking_pool as pool
-from credal_sklearn.ensemble import _stacking_trees as trees
-from credal_sklearn.ensemble._stacking_folds import find_originals
-from credal_sklearn.ensemble._stacking_kernel import Kernel, Linear, separations
+from credal_sklearn.ensemble._stacking import boosting, pool, trees
+from credal_sklearn.ensemble._stacking.folds import find_originals
+from credal_sklearn.ensemble._stacking.kernel import Kernel
+from credal_sklearn.ensemble._stacking.linear import Linear
+from credal_sklearn.ensemble._stacking.scaling import separations
 from credal_sklearn.sets import LogOddsIntervals
 
 

@@ -9,7 +9,7 @@ from scipy import sparse
 from sklearn.metrics import log_loss
 
 from credal_sklearn import CredalStackingClassifier
-from credal_sklearn.ensemble._stacking_table import TableEncoder
+from credal_sklearn.ensemble._stacking.table import TableEncoder
 
 pytestmark = pytest.mark.usefixtures("small_members")
 

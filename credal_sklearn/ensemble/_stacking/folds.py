@@ -10,15 +10,15 @@ from typing import Any, NamedTuple
 import numpy as np
 from sklearn.frozen import FrozenEstimator
 
-from .._crossfit import Sample, cross_fit, fit_classifier
-from .._utils.arrays import as_probabilities
-from .._utils.cloning import seeded_clone
-from .._utils.fingerprints import hash_rows
-from .._utils.relabel import ConsecutiveLabels
-from .._utils.splits import Splits, make_splits
-from .._utils.typing import Data, Estimator, Floats, Ints, Labels
-from .._utils.validation import as_labels, encode_labels
-from ._stacking_members import Member
+from ..._crossfit import Sample, cross_fit, fit_classifier
+from ..._utils.arrays import as_probabilities
+from ..._utils.cloning import seeded_clone
+from ..._utils.fingerprints import hash_rows
+from ..._utils.relabel import ConsecutiveLabels
+from ..._utils.splits import Splits, make_splits
+from ..._utils.typing import Data, Estimator, Floats, Ints, Labels
+from ..._utils.validation import as_labels, encode_labels
+from .members import Member
 
 # Fewer distinct rows than this are all that there is to learn from, copies or not.
 _MIN_DISTINCT, _MIN_DISTINCT_A_CLASS = 20, 3

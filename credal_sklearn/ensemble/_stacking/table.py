@@ -10,8 +10,8 @@ from sklearn.base import BaseEstimator
 from sklearn.preprocessing import OneHotEncoder, OrdinalEncoder
 from sklearn.utils import check_array
 
-from .._utils.rows import take_columns
-from .._utils.typing import Data
+from ..._utils.rows import take_columns
+from ..._utils.typing import Data
 
 _MAX_LEVELS = 32  # Indicators for one column; rarer categories share the last.
 _MAX_INDICATORS = 512

@@ -11,15 +11,15 @@ from sklearn.frozen import FrozenEstimator
 from sklearn.utils import Bunch, Tags, check_random_state, get_tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from .._base import BaseCredalClassifier
-from .._crossfit import Sample
-from .._leaks.frozen import find_leak
-from .._trees.novelty import ignorance
-from .._trees.walk import BYTES_PER_TREE
-from .._utils.fingerprints import hash_rows
-from .._utils.rows import Arrays, count_rows
-from .._utils.typing import Data, Estimator, Floats, Ints, Labels, Seed
-from .._utils.validation import (
+from ..._base import BaseCredalClassifier
+from ..._crossfit import Sample
+from ..._leaks.frozen import find_leak
+from ..._trees.novelty import ignorance
+from ..._trees.walk import BYTES_PER_TREE
+from ..._utils.fingerprints import hash_rows
+from ..._utils.rows import Arrays, count_rows
+from ..._utils.typing import Data, Estimator, Floats, Ints, Labels, Seed
+from ..._utils.validation import (
     as_labels,
     atomic_fit,
     check_number,
@@ -28,8 +28,8 @@ from .._utils.validation import (
     check_weights,
     encode_labels,
 )
-from ..sets import CredalSet, WidenedCredalSet
-from ._stacking_folds import (
+from ...sets import CredalSet, WidenedCredalSet
+from .folds import (
     Plan,
     blame,
     find_originals,
@@ -37,17 +37,17 @@ from ._stacking_folds import (
     make_plan,
     member_proba,
 )
-from ._stacking_members import (
+from .members import (
     Member,
     TableMember,
     default_members,
     view,
     without_codes,
 )
-from ._stacking_params import NamedEstimatorsMixin
-from ._stacking_pool import fit_pool, log_scores, pool_logits, pool_sets
-from ._stacking_table import TableEncoder
-from ._stacking_trees import N_TREES, NoveltyForest
+from .params import NamedEstimatorsMixin
+from .pool import fit_pool, log_scores, pool_logits, pool_sets
+from .table import TableEncoder
+from .trees import N_TREES, NoveltyForest
 
 
 class CredalStackingClassifier(NamedEstimatorsMixin, BaseCredalClassifier):

@@ -5,12 +5,14 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin, clone
 
-from .._utils.typing import Data, Estimator, Floats, Labels
-from .._utils.validation import check_weights
-from ._stacking_boosting import Boosting, choose_styles
-from ._stacking_kernel import Kernel, Linear, separations
-from ._stacking_table import TableEncoder
-from ._stacking_trees import ExtraTrees
+from ..._utils.typing import Data, Estimator, Floats, Labels
+from ..._utils.validation import check_weights
+from .boosting import Boosting, choose_styles
+from .kernel import Kernel
+from .linear import Linear
+from .scaling import separations
+from .table import TableEncoder
+from .trees import ExtraTrees
 
 # Past the first number of columns, the members that pay for each of them in each fold
 # get only the second.

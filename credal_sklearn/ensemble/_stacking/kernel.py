@@ -1,31 +1,26 @@
-"""The smooth default members: kernel ridge regressions and a logistic regression."""
+"""A stack's kernel ridge regressions, tuned by leave-one-out."""
 
 from collections.abc import Iterator
 from typing import Any, Self
 
 import numpy as np
-from scipy import linalg, sparse
+from scipy import linalg
 from scipy.optimize import minimize_scalar
 from scipy.special import softmax
 from sklearn.base import BaseEstimator, ClassifierMixin
-from sklearn.linear_model import LogisticRegression
 from sklearn.utils import check_random_state
 
-from .._opinions import (
-    Scaling,
-    dense_columns,
+from ..._opinions import (
     fit_ridge,
-    fit_scaling,
-    fullest_columns,
     standardize,
 )
-from .._utils.arrays import blocks, dot
-from .._utils.typing import Floats, Labels, Seed
-from .._utils.validation import check_weights
+from ..._utils.arrays import blocks, dot
+from ..._utils.typing import Floats, Labels, Seed
+from ..._utils.validation import check_weights
+from .scaling import N_SCALING, robust_scaling, squash
 
-# The most rows that choose a kernel's constants, and that scale the columns.
+# The most rows that choose a kernel's constants.
 _N_PILOT = 700
-_N_SCALING = 5000
 _PENALTIES = (0.001, 0.01, 0.03, 0.1, 0.3, 1.0, 3.0, 10.0)
 # The sharpness, penalty and temperature where no row may be left out to choose them.
 _UNTUNED = 1.0, 0.3, 6.0
@@ -70,7 +65,7 @@ class Kernel(ClassifierMixin, BaseEstimator):
         order = check_random_state(self.random_state).permutation(len(y))
         pilot = order[:_N_PILOT]
 
-        self.scaling_ = _robust_scaling(X[order[:_N_SCALING]], self.n_indicators)
+        self.scaling_ = robust_scaling(X[order[:N_SCALING]], self.n_indicators)
         self.stretch_ = np.ones(len(self.scaling_["columns"]))
         self.stretch_ /= _diameter(self._place(X[pilot]))
         for _ in range(_RELEVANCE_ROUNDS * self.relevance):
@@ -105,76 +100,8 @@ class Kernel(ClassifierMixin, BaseEstimator):
 
     def _place(self, X: Any) -> Floats:
         """The rows, in the space where distances are measured."""
-        scale = _squash if self.relevance else standardize
+        scale = squash if self.relevance else standardize
         return scale(self.scaling_, X) * self.stretch_
-
-
-class Linear(ClassifierMixin, BaseEstimator):
-    """Logistic regression, on columns whose tails are drawn in."""
-
-    def __init__(self, n_indicators: int = 0) -> None:
-        self.n_indicators = n_indicators
-
-    def fit(self, X: Any, y: Labels, sample_weight: Floats | None = None) -> Self:
-        if sparse.issparse(X):  # Centring would fill it.
-            largest = abs(X).max(axis=0).toarray().ravel().astype(float)
-            self.scaling_: Any = 1 / np.where(largest > 0, largest, np.inf)
-        else:
-            self.scaling_ = _robust_scaling(_thin(X), self.n_indicators)
-        weights = check_weights(sample_weight, len(y))
-        self.estimator_ = LogisticRegression(max_iter=5000, tol=3e-4)
-        self.estimator_.fit(self._place(X), y, sample_weight=weights / weights.mean())
-        self.classes_ = self.estimator_.classes_
-        return self
-
-    def predict_proba(self, X: Any) -> Floats:
-        return self.estimator_.predict_proba(self._place(X))
-
-    def _place(self, X: Any) -> Any:
-        if sparse.issparse(X):
-            return X.multiply(self.scaling_).tocsr()
-        return _squash(self.scaling_, X)
-
-
-def separations(X: Floats, y: Labels, weights: Floats) -> Floats:
-    """For each column, the share of its variance that lies between the classes."""
-    classes, truth = np.unique(y, return_inverse=True)
-    scaling = _robust_scaling(_thin(X), 0)
-    sums, squares = np.zeros((len(classes), X.shape[1])), np.zeros(X.shape[1])
-    for rows in blocks(*X.shape):
-        values = _squash(scaling, X[rows])
-        sums += (
-            (truth[rows] == np.arange(len(classes))[:, None]) * weights[rows] @ values
-        )
-        squares += weights[rows] @ values**2
-    common = sums.sum(axis=0) ** 2 / weights.sum()
-    between = (1 / np.bincount(truth, weights)) @ sums**2 - common
-    return between / np.maximum(squares - common, 1e-9 * weights.sum())
-
-
-def _thin(X: Floats) -> Floats:
-    return X[:: len(X) // _N_SCALING + 1]
-
-
-def _robust_scaling(table: Any, n_indicators: int) -> Scaling:
-    """Means and spreads that the outer percent of values cannot move."""
-    is_sparse = sparse.issparse(table)
-    columns = fullest_columns(table) if is_sparse else np.arange(table.shape[1])
-    values = dense_columns(table, columns)
-    ordered, last = np.sort(values, axis=0), np.isfinite(values).sum(axis=0) - 1
-    cut = np.where(last >= 10, last // 100 + 1, 0)
-    low, high = np.take_along_axis(ordered, np.array([cut, last - cut]), axis=0)
-    # A column that is nearly always the same has nothing but its tails.
-    trimmed = np.where(high > low, np.clip(values, low, high), values)
-    scaling = fit_scaling(trimmed, columns)
-    # Thus a categorical column counts like one number, however many levels it has.
-    scaling["scale"][:n_indicators] = 1
-    return scaling
-
-
-def _squash(scaling: Scaling, table: Any) -> Floats:
-    """Standard scores, which grow only as their logarithm far from the mean."""
-    return np.arcsinh(standardize(scaling, table, clip=100.0))
 
 
 def _diameter(points: Floats) -> float:

@@ -6,14 +6,14 @@ import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.ensemble import ExtraTreesClassifier
 
-from .._trees.draws import count_draws
-from .._trees.leaves import forest_proba
-from .._trees.novelty import learn_novelty, novelty_of
-from .._trees.walk import find_all_leaves, find_leaves, read_trees
-from .._utils.arrays import blocks
-from .._utils.splits import Splits
-from .._utils.sums import mix_rows
-from .._utils.typing import Floats, Labels, Seed
+from ..._trees.draws import count_draws
+from ..._trees.leaves import forest_proba
+from ..._trees.novelty import learn_novelty, novelty_of
+from ..._trees.walk import find_all_leaves, find_leaves, read_trees
+from ..._utils.arrays import blocks
+from ..._utils.splits import Splits
+from ..._utils.sums import mix_rows
+from ..._utils.typing import Floats, Labels, Seed
 
 N_TREES = 100
 

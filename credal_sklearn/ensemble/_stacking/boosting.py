@@ -7,11 +7,11 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.preprocessing import TargetEncoder
 
-from .._crossfit import Sample, cross_fit
-from .._utils.metadata import Metadata
-from .._utils.splits import stratified_folds
-from .._utils.typing import Estimator, Floats, Ints, Labels, Seed
-from .._utils.validation import check_weights
+from ..._crossfit import Sample, cross_fit
+from ..._utils.metadata import Metadata
+from ..._utils.splits import stratified_folds
+from ..._utils.typing import Estimator, Floats, Ints, Labels, Seed
+from ..._utils.validation import check_weights
 
 # A column of more categories is shown to the boosting by its class frequencies alone.
 _MAX_NATIVE_LEVELS = 32

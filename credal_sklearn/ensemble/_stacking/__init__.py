@@ -1,0 +1,1 @@
+"""The stacked classifier: its default members, their folds and their pool."""
