@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from sklearn.base import BaseEstimator, ClassifierMixin
-from sklearn.utils.validation import check_is_fitted
 
 from ._utils.fingerprints import Fingerprints, hash_rows, remember
 from ._utils.rows import Arrays, map_chunks
 from ._utils.typing import Bools, Data, Floats, Labels
+from ._utils.validation import check_fitted
 from .decisions import get_rule
 from .measures import Measure, get_measure
 from .sets import CredalSet
@@ -50,7 +50,7 @@ class BaseCredalClassifier(ClassifierMixin, BaseEstimator, ABC):
     def _map_chunks(
         self, function: Callable[..., Arrays], X: Data, *aligned: NDArray[Any]
     ) -> Arrays:
-        check_is_fitted(self)
+        check_fitted(self)
         return map_chunks(
             function,
             X,

@@ -5,58 +5,63 @@ from numba import uint32, uint64
 
 from .jit import inner, kernel
 
-# So many pairs of a row and a tree go down together.
-_PATHS = 256
+# So many pairs of a row and a tree go down together, by so many levels at a time.
+_PATHS, _LEVELS = 512, 5
 
 
-@kernel("f4[][]", "i4[]", "i4[][]", "b1[]")
-def walk(X, roots, nodes, missing_left):
+@kernel("f4[][]", "u4[]", "u4[][]", "b1[]", "u4")
+def walk(X, roots, nodes, missing_left, n_leaves):
     """The (n, M) leaves that rows reach; see `_trees.walk.Trees.packed`.
 
-    All paths of a tile take a step, and those that have not arrived are kept for the
-    next. No step waits for another, and none has a branch to mispredict.
+    All paths of a tile take a few steps, and those that have not arrived are kept for
+    the next few. No step waits for another, and none has a branch to mispredict.
     """
     n_rows, n_trees, width = len(X), len(roots), X.shape[1]
     leaves = np.empty((n_rows, n_trees), np.int32)
     values, cells, fields = X.ravel(), leaves.ravel(), nodes.ravel()
-    thresholds = fields.view(np.float32)
-    paths = np.empty((2, 3 * _PATHS), np.uint32)
+    splits = fields, fields.view(np.float32), missing_left
+    paths = np.empty((_PATHS, 3), np.uint32)  # A node, a place in X and one in leaves.
     for first_row in range(0, n_rows, _PATHS):
         rows = min(_PATHS, n_rows - first_row)
         block, out = values[first_row * width :], cells[first_row * n_trees :]
         for first_tree in range(0, n_trees, _PATHS // rows):
-            now, then, end = paths[0], paths[1], uint64(0)
+            end = uint64(0)
             for tree in range(first_tree, min(first_tree + _PATHS // rows, n_trees)):
                 for row in range(rows):
-                    now[end] = roots[tree]
-                    now[end + uint64(1)] = row * width
-                    now[end + uint64(2)] = row * n_trees + tree
-                    end += uint64(3)
+                    paths[end, 0], paths[end, 1] = roots[tree], row * width
+                    paths[end, 2] = row * n_trees + tree
+                    end += uint64(1)
             while end:
-                end = _step(
-                    now, then, end, block, out, fields, thresholds, missing_left
-                )
-                now, then = then, now
+                for _ in range(_LEVELS):
+                    _step(paths, end, block, splits)
+                end = _keep_unfinished(paths, end, out, n_leaves)
     return leaves
 
 
 @inner
-def _step(now, then, end, block, out, fields, thresholds, missing_left):
+def _step(paths, end, block, splits):
+    fields, thresholds, missing_left = splits
     # Unsigned indices spare the test for negative ones.
-    one, two, three = uint64(1), uint64(2), uint64(3)
-    path = kept = uint64(0)
-    while path < end:
-        node, row, cell = uint64(now[path]), now[path + one], now[path + two]
-        at = node << two
-        value = block[uint64(row) + uint64(uint32(fields[at + one]))]
+    for path in range(end):
+        node = uint64(paths[path, 0])
+        at = node << uint64(2)
+        value = block[uint64(paths[path, 1]) + uint64(fields[at + uint64(1)])]
         side = uint64(value > thresholds[at])
         if value != value:
             side = uint64(not missing_left[node])
-        child = fields[at + two + side]
-        out[cell] = ~child
-        then[kept], then[kept + one], then[kept + two] = child, row, cell
-        kept += three * uint64(child >= 0)
-        path += three
+        paths[path, 0] = fields[at + uint64(2) + side]
+
+
+@inner
+def _keep_unfinished(paths, end, out, n_leaves):
+    # This is kept out of `_step`: on some processors, a write to a place that depends
+    # on the data holds up all the reads behind it.
+    kept = uint64(0)
+    for path in range(end):
+        node, start, cell = paths[path, 0], paths[path, 1], paths[path, 2]
+        out[cell] = node
+        paths[kept, 0], paths[kept, 1], paths[kept, 2] = node, start, cell
+        kept += uint64(node >= n_leaves)
     return kept
 
 

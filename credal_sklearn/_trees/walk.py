@@ -63,33 +63,30 @@ class Trees:
         return table
 
     @lazy
-    def packed(self) -> tuple[Ints, Ints, Bools]:
-        """The roots, the splits of all trees, and whether each sends NaN to the left.
+    def packed(self) -> tuple[Ints, Ints, Bools, int]:
+        """The roots, all nodes, whether each sends NaN left, and the number of leaves.
 
-        A split is a float32 threshold, a column and two children. A child that is a
-        leaf is the complement of its number.
+        A node is a float32 threshold, a column and two children. The leaves come first,
+        in the order of their numbers, and are their own children.
         """
-        # A tree that is only a leaf gets one split, with that leaf on both sides.
-        sizes = np.array(
-            [max(tree.node_count - tree.n_leaves, 1) for tree in self.trees]
-        )
-        roots = (sizes.cumsum() - sizes).astype(np.int32)
-        nodes = np.zeros((sizes.sum(), 4), dtype=np.int32)
-        missing_left = np.zeros(len(nodes), dtype=bool)
+        roots = np.empty(len(self.trees), dtype=np.uint32)
+        nodes = np.zeros((sum(t.node_count for t in self.trees), 4), dtype=np.uint32)
+        nodes[: self.n_leaves, 2:] = np.arange(self.n_leaves)[:, None]
+        missing_left, start = np.zeros(len(nodes), dtype=bool), self.n_leaves
         for m, tree in enumerate(self.trees):
             splits = np.flatnonzero(tree.children_left >= 0)
-            codes = ~self.leaf_rows[m]
-            nodes[roots[m], 2:] = codes[0]
-            codes[splits] = own = roots[m] + np.arange(len(splits))
+            places = self.leaf_rows[m].astype(np.int64)
+            places[splits] = own = start + np.arange(len(splits))
+            roots[m], start = places[0], start + len(splits)
             columns = tree.feature[splits]
-            nodes[own, 0] = _round_down(tree.threshold[splits]).view(np.int32)
+            nodes[own, 0] = _round_down(tree.threshold[splits]).view(np.uint32)
             nodes[own, 1] = (
                 columns if self.columns is None else self.columns[m][columns]
             )
-            nodes[own, 2] = codes[tree.children_left[splits]]
-            nodes[own, 3] = codes[tree.children_right[splits]]
+            nodes[own, 2] = places[tree.children_left[splits]]
+            nodes[own, 3] = places[tree.children_right[splits]]
             missing_left[own] = tree.missing_go_to_left[splits]
-        return roots, nodes, missing_left
+        return roots, nodes, missing_left, self.n_leaves
 
     @lazy
     def take_missing(self) -> bool:

@@ -33,6 +33,8 @@ def count_rows(X: Data) -> int:
 
 def as_indexable(X: Data) -> Data:
     """Pass X on as it is, unless its rows cannot be selected."""
+    if type(X) is np.ndarray and X.ndim:
+        return X
     if X is None or np.isscalar(X):
         raise ValueError(f"X must hold rows, as an array or data frame; got {X!r}.")
     return indexable(X)[0]
@@ -85,8 +87,9 @@ def iter_chunks(
     X = as_indexable(X)
     is_dense = hasattr(X, "shape") and not issparse(X)
     copies = 16 * prod(X.shape[1:]) if is_dense else 0
-    chunks = row_chunks(count_rows(X), row_bytes + copies, n_jobs)
-    if len(chunks) == 1:
+    n_rows = count_rows(X)
+    chunks = row_chunks(n_rows, row_bytes + copies, n_jobs) if n_rows > 1 else []
+    if len(chunks) <= 1:
         yield function(X, *aligned)
         return
     if effective_n_jobs(n_jobs) > 1:

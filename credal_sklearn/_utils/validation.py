@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.utils import check_array, check_consistent_length, column_or_1d
 from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import check_is_fitted
 
 from .rows import as_indexable
 from .typing import Data, Estimator, Floats, Ints, Labels
@@ -34,6 +35,12 @@ def atomic_fit(fit: FitT) -> FitT:
             raise
 
     return cast(FitT, guarded)
+
+
+def check_fitted(classifier: Estimator) -> None:
+    """``check_is_fitted``, which builds tags at a greater cost than one prediction."""
+    if "classes_" not in vars(classifier):
+        check_is_fitted(classifier)
 
 
 def check_number(value: Any, name: str, interval: str) -> None:

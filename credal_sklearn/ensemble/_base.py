@@ -249,7 +249,7 @@ class BaseCredalEnsemble(BaseCredalClassifier):
         credal: CredalSet
         if self._leaf_bounds is None:
             voting = self.likelihoods_ > 0
-            prior = ImprecisePrior(self.likelihoods_[voting], self._delta)
+            prior = ImprecisePrior.shared(self.likelihoods_[voting], self._delta)
             index = index if voting.all() else index[:, voting]
             credal = EnsembleCredalSet._from_table(table, index, prior)
         else:

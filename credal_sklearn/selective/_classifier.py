@@ -19,7 +19,12 @@ from .._utils.inputs import copy_input_attributes, copy_input_tags, in_fitted_or
 from .._utils.metadata import make_router, route
 from .._utils.rows import Arrays, as_indexable, map_chunks
 from .._utils.typing import Bools, Data, Estimator, Floats, Ints, Labels, Seed
-from .._utils.validation import atomic_fit, check_training_data, places_among
+from .._utils.validation import (
+    atomic_fit,
+    check_fitted,
+    check_training_data,
+    places_among,
+)
 from ..decisions import get_rule
 from ..metrics import accuracy_rejection_auc
 from ..policies import Policy, restore_threshold
@@ -310,7 +315,7 @@ class SelectiveClassifier(
             if the policy makes lists, and "reason" in words, which is None for an
             answered row. "column" names the column that makes a row strange, if any.
         """
-        check_is_fitted(self)
+        check_fitted(self)
         return explain_rows(self, in_fitted_order(self, as_indexable(X)))
 
     def predict_abstention(self, X: Data) -> Bools:
@@ -356,7 +361,7 @@ class SelectiveClassifier(
         ndarray of shape (n_rows, n_classes)
             Columns follow ``classes_``.
         """
-        check_is_fitted(self)
+        check_fitted(self)
         return self._spread(self.estimator_.predict_proba(in_fitted_order(self, X)))
 
     @available_if(_wraps_credal_classifier)
@@ -481,16 +486,17 @@ class SelectiveClassifier(
         return read_segments(self._segment_by, X)
 
     def _predict_details(self, X: Data, *, proba: bool = True) -> Predictions:
-        check_is_fitted(self)
+        check_fitted(self)
         X = in_fitted_order(self, as_indexable(X))
         found = predict_with_scorer(self.estimator_, self.uncertainty_, X, proba=proba)
-        return found._with_classes(self.classes_)._replace(segments=self._segments(X))
+        found, segments = found._with_classes(self.classes_), self._segments(X)
+        return found if segments is None else found._replace(segments=segments)
 
     def _map_details(
         self, function: Callable[[Predictions], Arrays], X: Data, proba: bool
     ) -> Arrays:
         """Work in chunks, so that no more than the result is held for all rows."""
-        check_is_fitted(self)
+        check_fitted(self)
         return map_chunks(
             lambda X: function(self._predict_details(X, proba=proba)),
             X,
@@ -501,7 +507,7 @@ class SelectiveClassifier(
     def _map_decisions(
         self, function: Callable[[Decisions], Arrays], X: Data
     ) -> Arrays:
-        check_is_fitted(self)
+        check_fitted(self)
         policy = self.fitted_policy_
         return self._map_details(
             lambda found: function(policy.decide(found)), X, policy.uses_proba

@@ -1,5 +1,6 @@
 """Optimisation over the imprecise prior on an ensemble's members."""
 
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -38,6 +39,11 @@ class ImprecisePrior:
         )
         self._likelihood_range = np.ptp(likelihoods)
         self._index_mask = (1 << (n_members - 1).bit_length()) - 1
+
+    @staticmethod
+    def shared(likelihoods: Floats, delta: float) -> "ImprecisePrior":
+        """The prior, made once: that takes longer than to solve a row with it."""
+        return _from_bytes(likelihoods.astype(float).tobytes(), delta)
 
     @lazy
     def grip(self) -> float:
@@ -173,3 +179,8 @@ class ImprecisePrior:
         if last:
             return np.minimum(lead, sorted_keys[:, last] - sorted_keys[:, last - 1])
         return lead
+
+
+@lru_cache(maxsize=32)
+def _from_bytes(likelihoods: bytes, delta: float) -> ImprecisePrior:
+    return ImprecisePrior(np.frombuffer(likelihoods), delta)
