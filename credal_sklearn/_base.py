@@ -71,10 +71,12 @@ class BaseCredalClassifier(ClassifierMixin, BaseEstimator, ABC):
         Parameters
         ----------
         X : {array-like, sparse matrix} of shape (n_rows, n_features)
+            The rows to predict.
 
         Returns
         -------
         ndarray of shape (n_rows,)
+            One of ``classes_`` for each row.
         """
         return self._map_chunks(
             lambda X: (self.classes_[self._center(X).argmax(axis=1)],), X
@@ -86,6 +88,7 @@ class BaseCredalClassifier(ClassifierMixin, BaseEstimator, ABC):
         Parameters
         ----------
         X : {array-like, sparse matrix} of shape (n_rows, n_features)
+            The rows to predict.
 
         Returns
         -------
@@ -95,7 +98,18 @@ class BaseCredalClassifier(ClassifierMixin, BaseEstimator, ABC):
         return self._map_chunks(lambda X: (self._center(X),), X)[0]
 
     def predict_log_proba(self, X: Data) -> Floats:
-        """Predict the logarithm of `predict_proba`."""
+        """Predict the logarithm of `predict_proba`.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_rows, n_features)
+            The rows to predict.
+
+        Returns
+        -------
+        ndarray of shape (n_rows, n_classes)
+            Columns follow ``classes_``.
+        """
         proba = self.predict_proba(X)
         with np.errstate(divide="ignore"):
             return np.log(proba, out=proba)
@@ -106,6 +120,7 @@ class BaseCredalClassifier(ClassifierMixin, BaseEstimator, ABC):
         Parameters
         ----------
         X : {array-like, sparse matrix} of shape (n_rows, n_features)
+            The rows to predict.
 
         Returns
         -------
@@ -122,6 +137,7 @@ class BaseCredalClassifier(ClassifierMixin, BaseEstimator, ABC):
         Parameters
         ----------
         X : {array-like, sparse matrix} of shape (n_rows, n_features)
+            The rows to predict.
 
         Returns
         -------
@@ -138,6 +154,7 @@ class BaseCredalClassifier(ClassifierMixin, BaseEstimator, ABC):
         Parameters
         ----------
         X : {array-like, sparse matrix} of shape (n_rows, n_features)
+            The rows to predict.
         rule : {"maximality", "interval_dominance", "maximin"}, default="maximality"
             A rule from `credal_sklearn.decisions`.
         cost : array-like of shape (n_classes, n_classes), default=None
@@ -159,6 +176,7 @@ class BaseCredalClassifier(ClassifierMixin, BaseEstimator, ABC):
         Parameters
         ----------
         X : {array-like, sparse matrix} of shape (n_rows, n_features)
+            The rows to predict.
         measure : str or callable, default="total_predictive"
             A name from `credal_sklearn.measures`, its abbreviation, or a function
             from a `CredalSet` to one number a row.

@@ -30,12 +30,19 @@ def maximality(credal: CredalSet, cost: ArrayLike | None = None) -> Bools:
     Parameters
     ----------
     credal : CredalSet
+        A batch of sets, such as ``predict_credal`` returns.
     cost : array-like of shape (n_classes, n_classes), default=None
         ``cost[i, j]`` is the price of predicting class j when the truth is i.
 
     Returns
     -------
     ndarray of bool, of shape (n_rows, n_classes)
+        True for the classes that are kept. No row is empty.
+
+    See Also
+    --------
+    interval_dominance : A more cautious rule.
+    maximin : A rule that picks one class.
 
     Examples
     --------
@@ -65,12 +72,18 @@ def interval_dominance(credal: CredalSet, cost: ArrayLike | None = None) -> Bool
     Parameters
     ----------
     credal : CredalSet
+        A batch of sets, such as ``predict_credal`` returns.
     cost : array-like of shape (n_classes, n_classes), default=None
         ``cost[i, j]`` is the price of predicting class j when the truth is i.
 
     Returns
     -------
     ndarray of bool, of shape (n_rows, n_classes)
+        True for the classes that are kept. No row is empty.
+
+    See Also
+    --------
+    maximality : Compares classes under each distribution, and so keeps fewer.
 
     Examples
     --------
@@ -91,12 +104,18 @@ def maximin(credal: CredalSet, cost: ArrayLike | None = None) -> Bools:
     Parameters
     ----------
     credal : CredalSet
+        A batch of sets, such as ``predict_credal`` returns.
     cost : array-like of shape (n_classes, n_classes), default=None
         ``cost[i, j]`` is the price of predicting class j when the truth is i.
 
     Returns
     -------
     ndarray of bool, of shape (n_rows, n_classes)
+        True for the classes that are kept. No row is empty.
+
+    See Also
+    --------
+    maximality : Keeps every class that the set cannot rule out.
 
     Examples
     --------

@@ -96,13 +96,16 @@ class BaseCredalEnsemble(BaseCredalClassifier):
         Parameters
         ----------
         X : {array-like, sparse matrix} of shape (n_rows, n_features)
+            The training rows.
         y : array-like of shape (n_rows,)
+            Their labels.
         sample_weight : array-like of shape (n_rows,), default=None
             Weights shape the members and their likelihoods. They add no evidence.
 
         Returns
         -------
         self
+            The fitted classifier.
         """
         estimator = self._make_ensemble()
         self._check_parameters(thaw(estimator))

@@ -73,6 +73,19 @@ class CredalEnsembleClassifier(BaseCredalEnsemble):
     feature_names_in_ : ndarray of shape (n_features,)
         Their names, if X had names.
 
+    See Also
+    --------
+    CredalRandomForestClassifier : The same, with the parameters of a random forest.
+    SelectiveClassifier : Abstains where such a classifier is unsure.
+
+    References
+    ----------
+    .. [1] M. H. Shaker and E. Hüllermeier, "Ensemble-based uncertainty quantification:
+       Bayesian versus credal inference", 2021.
+    .. [2] E. Hüllermeier, S. Destercke and M. H. Shaker, "Quantification of credal
+       uncertainty in machine learning: a critical analysis and empirical comparison",
+       UAI, 2022.
+
     Examples
     --------
     >>> from sklearn.datasets import load_iris
@@ -121,7 +134,13 @@ class CredalEnsembleClassifier(BaseCredalEnsemble):
         ensemble.fit(X, y, **route(self, len(y), weights, {}).estimator)
 
     def get_metadata_routing(self) -> MetadataRouter:
-        """Describe how `fit` routes weights to the ensemble."""
+        """Describe how `fit` routes weights to the ensemble.
+
+        Returns
+        -------
+        MetadataRouter
+            For scikit-learn's metadata routing.
+        """
         return make_router(self, self.estimator, cv=None)
 
     def __sklearn_tags__(self) -> Tags:

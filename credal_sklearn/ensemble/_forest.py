@@ -47,12 +47,27 @@ class CredalRandomForestClassifier(BaseCredalEnsemble):
         data. Past that distance the sets widen toward the whole simplex. The model
         then stores a box for each leaf or, on wide data, the training rows; both reveal
         training values. Without bootstrap, finding the distance takes five more fits.
-    criterion, max_depth, min_samples_split, min_samples_leaf, max_features
-        As in ``RandomForestClassifier``.
-    min_weight_fraction_leaf, max_leaf_nodes, min_impurity_decrease, ccp_alpha
-        As in ``RandomForestClassifier``.
-    bootstrap, max_samples, oob_score, warm_start, class_weight, monotonic_cst
-        As in ``RandomForestClassifier``.
+    criterion : {"gini", "entropy", "log_loss"}, default="gini"
+        The measure of a split's quality. This and the parameters below are those of
+        ``RandomForestClassifier``.
+    max_depth : int, default=None
+        The greatest depth of a tree.
+    min_samples_split : int or float, default=2
+        The least number, or share, of rows in a node that is split.
+    min_samples_leaf : int or float, default=1
+        The least number, or share, of rows in a leaf.
+    min_weight_fraction_leaf : float, default=0.0
+        The least share of the total weight in a leaf.
+    max_features : {"sqrt", "log2"}, int, float or None, default="sqrt"
+        The number, or share, of columns that are tried at each split.
+    max_leaf_nodes : int, default=None
+        The greatest number of leaves in a tree.
+    min_impurity_decrease : float, default=0.0
+        The least gain for which a node is split.
+    bootstrap : bool, default=True
+        Whether each tree draws its rows with replacement, or gets them all.
+    oob_score : bool or callable, default=False
+        Whether to score the plain forest out of bag, as ``oob_score_``.
     n_jobs : int, default=None
         The number of jobs that grow trees, and that share the rows to predict.
     random_state : int, RandomState instance or None, default=None
@@ -60,6 +75,16 @@ class CredalRandomForestClassifier(BaseCredalEnsemble):
     verbose : int, default=0
         If positive, report on the trees as they grow, and show a progress bar on
         work of several chunks. The bar needs the ``plot`` extra.
+    warm_start : bool, default=False
+        Whether `fit` keeps the trees that it has, and adds more.
+    class_weight : {"balanced", "balanced_subsample"} or dict, default=None
+        The weight of each class.
+    ccp_alpha : float, default=0.0
+        The strength of cost-complexity pruning.
+    max_samples : int or float, default=None
+        The number, or share, of rows that each tree draws.
+    monotonic_cst : array-like of shape (n_features,), default=None
+        For two classes: 1, -1 or 0 for a rising, falling or free effect of a column.
     categorical_features : array-like or "from_dtype", default=None
         As in ``RandomForestClassifier``, from scikit-learn 1.10. These columns do
         not count toward ``novelty``.
@@ -80,6 +105,19 @@ class CredalRandomForestClassifier(BaseCredalEnsemble):
         Number of columns seen in `fit`.
     feature_names_in_ : ndarray of shape (n_features,)
         Their names, if X had names.
+
+    See Also
+    --------
+    CredalEnsembleClassifier : The same for other ensembles, and for trained ones.
+    SelectiveClassifier : Abstains where such a classifier is unsure.
+
+    References
+    ----------
+    .. [1] M. H. Shaker and E. Hüllermeier, "Ensemble-based uncertainty quantification:
+       Bayesian versus credal inference", 2021.
+    .. [2] E. Hüllermeier, S. Destercke and M. H. Shaker, "Quantification of credal
+       uncertainty in machine learning: a critical analysis and empirical comparison",
+       UAI, 2022.
 
     Examples
     --------

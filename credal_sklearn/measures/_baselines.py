@@ -18,10 +18,17 @@ def least_confidence(credal: CredalSet) -> Floats:
     Parameters
     ----------
     credal : CredalSet
+        A batch of sets, such as ``predict_credal`` returns.
 
     Returns
     -------
     ndarray of shape (n_rows,)
+        From 0, for a sure class, to ``1 - 1 / n_classes``.
+
+    See Also
+    --------
+    margin : Also reads the runner-up.
+    total_predictive : Reads the whole set, not only its centre.
 
     Examples
     --------
@@ -40,10 +47,17 @@ def margin(credal: CredalSet) -> Floats:
     Parameters
     ----------
     credal : CredalSet
+        A batch of sets, such as ``predict_credal`` returns.
 
     Returns
     -------
     ndarray of shape (n_rows,)
+        From 0, for a sure class, to 1, for a tie.
+
+    See Also
+    --------
+    least_confidence : Reads the leading class alone.
+    total_predictive : Reads the whole set, not only its centre.
 
     Examples
     --------
@@ -63,10 +77,17 @@ def entropy(credal: CredalSet) -> Floats:
     Parameters
     ----------
     credal : CredalSet
+        A batch of sets, such as ``predict_credal`` returns.
 
     Returns
     -------
     ndarray of shape (n_rows,)
+        In bits.
+
+    See Also
+    --------
+    upper_entropy : The greatest entropy in the set.
+    lower_entropy : The least.
 
     Examples
     --------

@@ -17,14 +17,32 @@ _KINDS = {
 
 
 class Decomposition(NamedTuple):
-    """What `decompose` returns: three arrays with one number a row."""
+    """What `decompose` returns: three arrays with one number a row.
+
+    Parameters
+    ----------
+    total : ndarray of shape (n_rows,)
+        The sum of the other two.
+    aleatoric : ndarray of shape (n_rows,)
+        Noise, which more data would not remove.
+    epistemic : ndarray of shape (n_rows,)
+        Ignorance, which more data could remove.
+
+    See Also
+    --------
+    decompose : Computes the three.
+
+    Examples
+    --------
+    >>> from credal_sklearn.measures import decompose
+    >>> from credal_sklearn.sets import ProbabilityIntervals
+    >>> decompose(ProbabilityIntervals.from_binary([0.25], [0.5])).epistemic
+    array([0.25])
+    """
 
     total: Floats
-    """The sum of the other two."""
     aleatoric: Floats
-    """Noise, which more data would not remove."""
     epistemic: Floats
-    """Ignorance, which more data could remove."""
 
 
 def decompose(credal: CredalSet, kind: str = "predictive") -> Decomposition:
@@ -33,6 +51,7 @@ def decompose(credal: CredalSet, kind: str = "predictive") -> Decomposition:
     Parameters
     ----------
     credal : CredalSet
+        A batch of sets, such as ``predict_credal`` returns.
     kind : {"predictive", "hartley", "entropy"}, default="predictive"
         - "predictive": `total_predictive`, `aleatoric_predictive` and
           `epistemic_predictive`. Only here do all three rank errors well.
@@ -42,6 +61,17 @@ def decompose(credal: CredalSet, kind: str = "predictive") -> Decomposition:
     Returns
     -------
     Decomposition
+        The total, the aleatoric and the epistemic uncertainty of each row.
+
+    See Also
+    --------
+    total_predictive : The default total, on its own.
+
+    References
+    ----------
+    .. [1] E. Hüllermeier, S. Destercke and M. H. Shaker, "Quantification of credal
+       uncertainty in machine learning: a critical analysis and empirical comparison",
+       UAI, 2022.
 
     Examples
     --------

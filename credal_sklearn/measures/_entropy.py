@@ -21,10 +21,22 @@ def upper_entropy(credal: CredalSet) -> Floats:
     Parameters
     ----------
     credal : CredalSet
+        A batch of sets, such as ``predict_credal`` returns.
 
     Returns
     -------
     ndarray of shape (n_rows,)
+        In bits.
+
+    See Also
+    --------
+    lower_entropy : The least entropy in the set.
+    entropy : That of the centre.
+
+    References
+    ----------
+    .. [1] J. Abellán and S. Moral, "Maximum of entropy for credal sets", International
+       Journal of Uncertainty, Fuzziness and Knowledge-Based Systems, 2003.
 
     Examples
     --------
@@ -46,10 +58,22 @@ def lower_entropy(credal: CredalSet) -> Floats:
     Parameters
     ----------
     credal : CredalSet
+        A batch of sets, such as ``predict_credal`` returns.
 
     Returns
     -------
     ndarray of shape (n_rows,)
+        In bits.
+
+    See Also
+    --------
+    upper_entropy : The greatest entropy in the set.
+    entropy_gap : The difference of the two.
+
+    References
+    ----------
+    .. [1] J. Abellán, G. J. Klir and S. Moral, "Disaggregated total uncertainty measure
+       for credal sets", International Journal of General Systems, 2006.
 
     Examples
     --------
@@ -69,10 +93,21 @@ def entropy_gap(credal: CredalSet) -> Floats:
     Parameters
     ----------
     credal : CredalSet
+        A batch of sets, such as ``predict_credal`` returns.
 
     Returns
     -------
     ndarray of shape (n_rows,)
+        In bits; 0 for a single distribution.
+
+    See Also
+    --------
+    epistemic_predictive : A measure of ignorance that ranks errors well.
+
+    References
+    ----------
+    .. [1] J. Abellán, G. J. Klir and S. Moral, "Disaggregated total uncertainty measure
+       for credal sets", International Journal of General Systems, 2006.
 
     Examples
     --------

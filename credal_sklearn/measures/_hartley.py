@@ -23,10 +23,23 @@ def generalized_hartley(credal: CredalSet) -> Floats:
     Parameters
     ----------
     credal : CredalSet
+        A batch of sets, such as ``predict_credal`` returns.
 
     Returns
     -------
     ndarray of shape (n_rows,)
+        In bits; 0 for a single distribution.
+
+    See Also
+    --------
+    generalized_shannon : What it leaves of the upper entropy.
+    epistemic_predictive : A measure of ignorance for any number of classes.
+
+    References
+    ----------
+    .. [1] J. Abellán and S. Moral, "A non-specificity measure for convex sets of
+       probability distributions", International Journal of Uncertainty, Fuzziness and
+       Knowledge-Based Systems, 2000.
 
     Examples
     --------
@@ -48,10 +61,21 @@ def generalized_shannon(credal: CredalSet) -> Floats:
     Parameters
     ----------
     credal : CredalSet
+        A batch of sets, such as ``predict_credal`` returns.
 
     Returns
     -------
     ndarray of shape (n_rows,)
+        In bits.
+
+    See Also
+    --------
+    aleatoric_predictive : A measure of noise that ranks errors well.
+
+    References
+    ----------
+    .. [1] J. Abellán, G. J. Klir and S. Moral, "Disaggregated total uncertainty measure
+       for credal sets", International Journal of General Systems, 2006.
 
     Examples
     --------

@@ -18,15 +18,26 @@ def dominance(credal: CredalSet) -> Floats:
     Parameters
     ----------
     credal : CredalSet
+        A batch of sets, such as ``predict_credal`` returns.
 
     Returns
     -------
     ndarray of shape (n_rows,)
+        Above 1 where one class is the most probable throughout the set.
+
+    See Also
+    --------
+    total_predictive : The uncertainty that falls as this rises.
 
     Notes
     -----
-    Hüllermeier, Destercke and Shaker (2022) define it for two classes. The form for
-    more classes is this project's extension.
+    [1]_ defines it for two classes. The form for more is this project's extension.
+
+    References
+    ----------
+    .. [1] E. Hüllermeier, S. Destercke and M. H. Shaker, "Quantification of credal
+       uncertainty in machine learning: a critical analysis and empirical comparison",
+       UAI, 2022.
 
     Examples
     --------
@@ -47,15 +58,27 @@ def total_predictive(credal: CredalSet) -> Floats:
     Parameters
     ----------
     credal : CredalSet
+        A batch of sets, such as ``predict_credal`` returns.
 
     Returns
     -------
     ndarray of shape (n_rows,)
+        From 0, for a sure class, to 1, for complete ignorance.
+
+    See Also
+    --------
+    aleatoric_predictive : The part that is noise.
+    epistemic_predictive : The part that is ignorance.
 
     Notes
     -----
-    Hüllermeier, Destercke and Shaker (2022) define it for two classes. The form for
-    more classes is this project's extension.
+    [1]_ defines it for two classes. The form for more is this project's extension.
+
+    References
+    ----------
+    .. [1] E. Hüllermeier, S. Destercke and M. H. Shaker, "Quantification of credal
+       uncertainty in machine learning: a critical analysis and empirical comparison",
+       UAI, 2022.
 
     Examples
     --------
@@ -76,15 +99,27 @@ def aleatoric_predictive(credal: CredalSet) -> Floats:
     Parameters
     ----------
     credal : CredalSet
+        A batch of sets, such as ``predict_credal`` returns.
 
     Returns
     -------
     ndarray of shape (n_rows,)
+        From 0 to 1/2.
+
+    See Also
+    --------
+    epistemic_predictive : The rest of the total.
+    decompose : The total and both parts.
 
     Notes
     -----
-    Hüllermeier, Destercke and Shaker (2022) define it for two classes. The form for
-    more classes is this project's extension.
+    [1]_ defines it for two classes. The form for more is this project's extension.
+
+    References
+    ----------
+    .. [1] E. Hüllermeier, S. Destercke and M. H. Shaker, "Quantification of credal
+       uncertainty in machine learning: a critical analysis and empirical comparison",
+       UAI, 2022.
 
     Examples
     --------
@@ -105,15 +140,27 @@ def epistemic_predictive(credal: CredalSet) -> Floats:
     Parameters
     ----------
     credal : CredalSet
+        A batch of sets, such as ``predict_credal`` returns.
 
     Returns
     -------
     ndarray of shape (n_rows,)
+        From 0, for a single distribution, to 1, for complete ignorance.
+
+    See Also
+    --------
+    aleatoric_predictive : The rest of the total.
+    decompose : The total and both parts.
 
     Notes
     -----
-    Hüllermeier, Destercke and Shaker (2022) define it for two classes. The form for
-    more classes is this project's extension.
+    [1]_ defines it for two classes. The form for more is this project's extension.
+
+    References
+    ----------
+    .. [1] E. Hüllermeier, S. Destercke and M. H. Shaker, "Quantification of credal
+       uncertainty in machine learning: a critical analysis and empirical comparison",
+       UAI, 2022.
 
     Examples
     --------

@@ -49,6 +49,11 @@ class CredalSet(ABC):
     n_classes : int
         Number of classes.
 
+    See Also
+    --------
+    ProbabilityIntervals : Sets given by bounds on each class.
+    EnsembleCredalSet : Sets given by the members of an ensemble.
+
     Examples
     --------
     The set of all distributions, which stands for complete ignorance:
@@ -79,6 +84,7 @@ class CredalSet(ABC):
         Returns
         -------
         ndarray of shape (n_rows, n_classes)
+            One distribution for each row.
         """
 
     @property
@@ -115,12 +121,24 @@ class CredalSet(ABC):
         Returns
         -------
         ndarray of shape (n_rows,)
+            The least mean in each row.
         """
         f = self._as_function(f)
         return dot(self.minimizer(f), f)
 
     def upper_expectation(self, f: ArrayLike) -> Floats:
-        """The greatest mean of ``f`` over each set; see `lower_expectation`."""
+        """The greatest mean of ``f`` over each set.
+
+        Parameters
+        ----------
+        f : array-like of shape (n_classes,) or (n_rows, n_classes)
+            A value for each class.
+
+        Returns
+        -------
+        ndarray of shape (n_rows,)
+            The greatest mean in each row.
+        """
         return 0.0 - self.lower_expectation(-as_finite(f, "f"))
 
     def lower_ratio(
@@ -141,6 +159,7 @@ class CredalSet(ABC):
         Returns
         -------
         ndarray of shape (n_rows,)
+            From 0 to ``ceiling``.
         """
         identity = np.eye(self.n_classes)
         top = identity[self._as_classes(first)]

@@ -29,6 +29,11 @@ class EnsembleCredalSet(CredalSet):
         The factor by which a member's prior weight may differ from the uniform one.
         1 gives a single distribution, and ``inf`` the members' convex hull.
 
+    See Also
+    --------
+    ProbabilityIntervals : Sets given by bounds on each class.
+    credal_sklearn.CredalEnsembleClassifier : Builds these from a fitted ensemble.
+
     Notes
     -----
     With :math:`M` members of likelihoods :math:`l_m`, the set is
@@ -38,6 +43,11 @@ class EnsembleCredalSet(CredalSet):
         \frac{1}{\delta M} \le w_m \le \frac{\delta}{M}, \sum_m w_m = 1 \right\}
 
     and its centre belongs to the uniform prior. Bounds are exact.
+
+    References
+    ----------
+    .. [1] M. H. Shaker and E. Hüllermeier, "Ensemble-based uncertainty quantification:
+       Bayesian versus credal inference", 2021.
 
     Examples
     --------
@@ -103,7 +113,20 @@ class EnsembleCredalSet(CredalSet):
         return self._bounds()[:, 1]
 
     def minimizer(self, f: Floats) -> Floats:
-        """Give the most prior weight to the members that lower the mean of ``f``."""
+        """Find in each set a distribution under which ``f`` has the least mean.
+
+        It gives the most prior weight to the members that lower that mean.
+
+        Parameters
+        ----------
+        f : array-like of shape (n_classes,) or (n_rows, n_classes)
+            A value for each class.
+
+        Returns
+        -------
+        ndarray of shape (n_rows, n_classes)
+            One distribution for each row.
+        """
         f, prior = self._as_function(f), self._prior
         if prior.is_precise:
             return self.center.copy()
@@ -125,7 +148,20 @@ class EnsembleCredalSet(CredalSet):
     def lower_ratio(
         self, first: ArrayLike, second: ArrayLike, ceiling: ArrayLike = np.inf
     ) -> Floats:
-        """See `CredalSet.lower_ratio`."""
+        """The greatest γ with ``q[first] >= γ * q[second]`` throughout each set.
+
+        Parameters
+        ----------
+        first, second : int or array-like of shape (n_rows,)
+            Column numbers of two different classes.
+        ceiling : float or array-like of shape (n_rows,), default=inf
+            Larger results are cut to this value.
+
+        Returns
+        -------
+        ndarray of shape (n_rows,)
+            From 0 to ``ceiling``.
+        """
         pair = self._as_classes(first), self._as_classes(second)
         limits = np.broadcast_to(ceiling, len(self)), np.zeros(len(self))
         return self._pair_ratios(np.arange(len(self)), *pair, *limits)

@@ -42,6 +42,10 @@ class ProbabilityIntervals(CredalSet):
         A best guess inside each set. By default it lies the same fraction of the
         way from ``lower`` to ``upper`` for every class.
 
+    See Also
+    --------
+    EnsembleCredalSet : Sets given by the members of an ensemble.
+
     Examples
     --------
     >>> from credal_sklearn.sets import ProbabilityIntervals
@@ -92,6 +96,11 @@ class ProbabilityIntervals(CredalSet):
         a, b : float or array-like of shape (n_rows,)
             The lower and the upper probability of the second class.
 
+        Returns
+        -------
+        ProbabilityIntervals
+            One set for each pair of bounds.
+
         Examples
         --------
         >>> from credal_sklearn.sets import ProbabilityIntervals
@@ -129,7 +138,20 @@ class ProbabilityIntervals(CredalSet):
         return self._center
 
     def minimizer(self, f: Floats) -> Floats:
-        """Start from the lower bounds and fill the cheapest classes first."""
+        """Find in each set a distribution under which ``f`` has the least mean.
+
+        It starts from the lower bounds and fills the cheapest classes first.
+
+        Parameters
+        ----------
+        f : array-like of shape (n_classes,) or (n_rows, n_classes)
+            A value for each class.
+
+        Returns
+        -------
+        ndarray of shape (n_rows, n_classes)
+            One distribution for each row.
+        """
         order = np.argsort(self._as_function(f), axis=1, kind="stable")
         room = np.take_along_axis(self.upper - self.lower, order, axis=1)
         spare = 1 - self.lower.sum(axis=1, keepdims=True)
@@ -141,7 +163,20 @@ class ProbabilityIntervals(CredalSet):
     def lower_ratio(
         self, first: ArrayLike, second: ArrayLike, ceiling: ArrayLike = np.inf
     ) -> Floats:
-        """See `CredalSet.lower_ratio`; one distribution reaches both bounds."""
+        """The greatest γ with ``q[first] >= γ * q[second]`` throughout each set.
+
+        Parameters
+        ----------
+        first, second : int or array-like of shape (n_rows,)
+            Column numbers of two different classes.
+        ceiling : float or array-like of shape (n_rows,), default=inf
+            Larger results are cut to this value.
+
+        Returns
+        -------
+        ndarray of shape (n_rows,)
+            From 0 to ``ceiling``.
+        """
         pair = self._as_classes(first), self._as_classes(second)
         return np.minimum(self._ratios(np.arange(len(self)), *pair), ceiling)
 
