@@ -15,10 +15,13 @@ from sklearn.base import clone
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.frozen import FrozenEstimator
 from sklearn.model_selection import GridSearchCV
+from sklearn.naive_bayes import GaussianNB
+from sklearn.tree import DecisionTreeClassifier
 
 from credal_sklearn import (
     CredalEnsembleClassifier,
     CredalRandomForestClassifier,
+    CredalStackingClassifier,
     SelectiveClassifier,
     compare_measures,
 )
@@ -118,8 +121,16 @@ def searching(X, y, n_jobs):
     return search.fit(X, y).cv_results_["mean_test_score"]
 
 
+def stacking(X, y, n_jobs):
+    members = [("bayes", GaussianNB()), ("tree", DecisionTreeClassifier(max_depth=3))]
+    model = CredalStackingClassifier(members, n_jobs=n_jobs, random_state=0)
+    return model.fit(X, y).predict_proba(X)
+
+
 @pytest.mark.xdist_group("dask")
-@pytest.mark.parametrize("work", [fitting, scoring, abstaining, comparing, searching])
+@pytest.mark.parametrize(
+    "work", [fitting, scoring, abstaining, comparing, searching, stacking]
+)
 def test_dask_workers_give_identical_results(client, population, work):
     X, y = population[0][:2000], population[1][:2000]
     expected = work(X, y, 1)

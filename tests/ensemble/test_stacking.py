@@ -147,6 +147,11 @@ def test_groups_reach_the_stack_through_a_selective_classifier(routing, rng):
         assert model.fit(X, y, groups=groups).estimator_.weights_[0] < 0.2
 
 
+def test_no_cv_means_five_folds(data):
+    X, y, _ = data
+    assert_array_equal(stack(cv=None).fit(X, y).weights_, stack().fit(X, y).weights_)
+
+
 def test_splits_may_skip_rows_repeat_them_or_train_on_one_class(data):
     X, y, X_test = data
     folds = list(KFold(3).split(X))

@@ -70,6 +70,11 @@ def test_columns_that_cannot_be_read_are_named():
         encoder.transform(pd.DataFrame({"day": ["Monday"]}))
 
 
+def test_documents_are_no_table():
+    with pytest.raises(ValueError, match="need a 2D table.*documents"):
+        fit(["good film", "bad film"] * 5, [0, 1] * 5)
+
+
 def test_a_frame_with_gaps_names_and_unseen_categories(rng):
     frame = pd.DataFrame(
         {
@@ -89,12 +94,7 @@ def test_sparse_input_is_never_filled(rng, monkeypatch):
     y = np.arange(200) % 2
     words = np.column_stack([y, rng.integers(2, 20_000, size=(200, 5))])
     X = sparse.csr_array(
-        (
-            np.ones(1200),
-            words.ravel().astype(np.int32),
-            np.arange(0, 1201, 6, np.int32),
-        ),
-        shape=(200, 20_000),
+        (np.ones(1200), words.ravel(), np.arange(0, 1201, 6)), shape=(200, 20_000)
     )
     dense, toarray = X[150:].toarray(), sparse.csr_array.toarray
 
@@ -105,7 +105,10 @@ def test_sparse_input_is_never_filled(rng, monkeypatch):
     monkeypatch.setattr(sparse.csr_array, "toarray", narrow_only)
     model = fit(X[:150].tocsc(), y[:150])
     assert model.score(X[150:], y[150:]) == 1
-    assert_allclose(model.predict_proba(dense), model.predict_proba(X[150:]))
+    wide = X[150:]
+    wide.indices, wide.indptr = wide.indices.astype(int), wide.indptr.astype(int)
+    assert_allclose(model.predict_proba(dense), model.predict_proba(wide))
+    assert wide.indices.dtype == np.int64
 
 
 @pytest.mark.parametrize(
@@ -130,6 +133,8 @@ def test_a_few_columns_are_found_among_a_thousand_of_noise(rng):
     )
 
 
-def test_constant_columns_give_the_classes_shares():
-    proba = fit(np.ones((120, 2)), np.arange(120) % 4 == 0).predict_proba([[1, 1]])
+@pytest.mark.parametrize("value", [1, np.nan])
+def test_constant_columns_give_the_classes_shares(value):
+    model = fit(np.full((120, 2), value), np.arange(120) % 4 == 0)
+    proba = model.predict_proba([[1, 1]])
     assert_allclose(proba, [[0.75, 0.25]], atol=0.05)

@@ -47,7 +47,7 @@ class Boosting(ClassifierMixin, BaseEstimator):
         # A column with no value in these rows cannot be cut into bins.
         self.kept_ = np.flatnonzero(~has_many & ~np.isnan(X).all(axis=0))
         self.encoded_ = np.flatnonzero(has_many)
-        table = np.hstack([X[:, self.kept_], self._fit_encoder(X, truth)])
+        table = _join(X[:, self.kept_], self._fit_encoder(X, truth))
         categorical = np.zeros(table.shape[1], dtype=bool)
         categorical[: len(self.kept_)] = is_code[self.kept_]
 
@@ -70,10 +70,9 @@ class Boosting(ClassifierMixin, BaseEstimator):
         return self
 
     def predict_proba(self, X: Floats) -> Floats:
-        table = X[:, self.kept_]
-        if self.encoded_.size:
-            table = np.hstack([table, self.encoder_.transform(X[:, self.encoded_])])
-        return self.estimator_.predict_proba(table)
+        many = X[:, self.encoded_]
+        frequencies = self.encoder_.transform(many) if many.size else many
+        return self.estimator_.predict_proba(_join(X[:, self.kept_], frequencies))
 
     def _fit_encoder(self, X: Floats, truth: Ints) -> Floats:
         """Class frequencies for the categories, each row's from other rows."""
@@ -92,6 +91,12 @@ class Boosting(ClassifierMixin, BaseEstimator):
         for fold in cross_fit(fit, lambda e, s: e.transform(s.X), sample, splits):
             frequencies[fold.rows] = fold.output
         return frequencies
+
+
+def _join(kept: Floats, frequencies: Floats) -> Floats:
+    """Side by side, or else one constant column, which gives the classes' shares."""
+    table = np.hstack([kept, frequencies])
+    return table if table.size else np.zeros((len(table), 1))
 
 
 def _trees_a_round(n_classes: int) -> int:

@@ -210,8 +210,9 @@ class CredalStackingClassifier(NamedEstimatorsMixin, BaseCredalClassifier):
         sample = Sample(X, y, shared, seed)
         are_frozen = given and all(map(_is_frozen, given.values()))
         originals = find_originals(X, y, hash_rows(X), np.flatnonzero(weights))
+        cv = 5 if self.cv is None else self.cv
         plan = make_plan(
-            None if are_frozen else self.cv, sample, weights, originals, bool(given)
+            None if are_frozen else cv, sample, weights, originals, bool(given)
         )
         members = {name: Member(estimator) for name, estimator in given.items()}
         members = members or self._default_members(plan, weights[plan.train])

@@ -13,7 +13,7 @@ from ...sets import BinaryLogOddsIntervals, CredalSet, PooledLogOddsIntervals
 _FLOOR = 0.005
 # The prior's precisions: of the weights around their mean, of their sum around 1, and
 # of the biases. The second keeps the pool finite when no member errs.
-_SPREAD_PRECISION = 20.0
+_SPREAD_PRECISION = 10.0
 _SUM_PRECISION = 5.0
 _BIAS_PRECISION = 20.0
 

@@ -89,14 +89,18 @@ class TableEncoder(BaseEstimator):
             table = check_array(
                 X,
                 accept_sparse="csr",
-                accept_large_sparse=False,
                 dtype=np.float32,
                 ensure_all_finite=self.sparse_ or "allow-nan",
                 ensure_min_features=0,
                 input_name="X",
             )
         if self.sparse_:
-            return sparse.csr_array(table)
+            table = sparse.csr_array(table)
+            # Trees take no wider indices, which SciPy keeps even in a small matrix.
+            if max(table.nnz, *table.shape) < 2**31:
+                table.indices = table.indices.astype(np.int32, copy=False)
+                table.indptr = table.indptr.astype(np.int32, copy=False)
+            return table
         return table.toarray() if sparse.issparse(table) else table
 
 
@@ -107,7 +111,15 @@ def _as_table(X: Data) -> Data:
     # In an array made from a list, one text would turn all the numbers into text.
     if isinstance(X, list | tuple) and np.asarray(X).dtype.kind == "U":
         X = np.array(X, dtype=object)
-    return check_array(X, accept_sparse="csr", dtype=None, ensure_all_finite=False)
+    table = check_array(
+        X, accept_sparse="csr", dtype=None, ensure_all_finite=False, ensure_2d=False
+    )
+    if table.ndim != 2:
+        raise ValueError(
+            "The default members and novelty need a 2D table; got a 1D array. Reshape "
+            "your data if it is one column, or vectorise it first if it is documents."
+        )
+    return table
 
 
 def _is_plain(X: Data) -> bool:
