@@ -14,6 +14,7 @@ from .._utils.rows import Arrays
 from .._utils.splits import make_splits
 from .._utils.typing import Data, Estimator, Floats, Ints, Labels
 from .._utils.validation import check_weights, encode_labels
+from ..ensemble import CredalStackingClassifier
 from ..predictions import (
     Batch,
     follows_probabilities,
@@ -103,6 +104,7 @@ class ErrorScorer(BaseScorer):
             predicted != truth[rows],
             weights[rows],
             len(step.classes_),
+            is_firm=isinstance(step, CredalStackingClassifier),
         )
         super()._learn(sample)
 

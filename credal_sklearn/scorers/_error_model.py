@@ -16,6 +16,8 @@ HeldOutVotes: TypeAlias = tuple[Ints, Ints, Floats]
 # Prior precisions: of the standardised coefficients, and of the shared intercept.
 _PENALTY = 2.0
 _INTERCEPT_PENALTY = 0.3
+# In place of the first, for a margin that has itself been fitted to held-out rows.
+_FIRM_PENALTY = 100.0
 
 
 class ErrorModel(TypedDict):
@@ -38,7 +40,12 @@ def describe(columns: Ints, votes: Floats, opinions: Floats) -> Floats:
 
 
 def fit_error_model(
-    features: Floats, columns: Ints, wrong: Bools, weights: Floats, n_classes: int
+    features: Floats,
+    columns: Ints,
+    wrong: Bools,
+    weights: Floats,
+    n_classes: int,
+    is_firm: bool = False,
 ) -> ErrorModel:
     """Fit the log-odds of an error, as a correction to minus the first feature.
 
@@ -49,7 +56,9 @@ def fit_error_model(
     weights = weights * np.count_nonzero(weights) / (weights.sum() or 1)
     mean, scale = features.mean(axis=0), np.maximum(features.std(axis=0), 1e-3)
     standard = (features - mean) / scale
-    penalties = np.full(1 + n_classes + len(mean), _PENALTY)
+    penalties = np.full(
+        1 + n_classes + len(mean), _FIRM_PENALTY if is_firm else _PENALTY
+    )
     penalties[0] = _INTERCEPT_PENALTY
 
     def loss(theta: Floats) -> tuple[float, Floats]:

@@ -9,6 +9,8 @@ from .._utils.arrays import dot
 from .._utils.rows import row_chunks
 from .._utils.sums import mix_rows
 from .._utils.typing import Data, Floats, Ints
+from ..ensemble import CredalStackingClassifier
+from ..measures import dominance
 from ..predictions import Batch
 from ..sets import WidenedCredalSet
 from ._error_model import HeldOutVotes, against_rival
@@ -22,13 +24,13 @@ def count_votes(batch: Batch, table: LeafTable | None) -> Floats:
     """Describe the votes for each row's label; the first column is a margin."""
     if table is None:
         credal = batch.credal
-        center = (
-            credal.inner if isinstance(credal, WidenedCredalSet) else credal
-        ).center
+        credal = credal.inner if isinstance(credal, WidenedCredalSet) else credal
         # Single models tell 0.999 from 0.99999, which votes cannot.
-        return np.hstack(
-            [_log_odds(center, batch.columns, g) for g in (1e-12, _OFFSET)]
-        )
+        odds = [_log_odds(credal.center, batch.columns, g) for g in (1e-12, _OFFSET)]
+        if isinstance(batch.classifier, CredalStackingClassifier):
+            # Its default measure, which also knows how far the members disagree.
+            odds.insert(0, np.log(np.clip(dominance(credal), 1e-12, 1e12))[:, None])
+        return np.hstack(odds)
     forest = Forest(batch.classifier)
     leaves = forest.leaves(batch, table["layout"])
     shares = np.full(leaves.shape, 1 / leaves.shape[1])
