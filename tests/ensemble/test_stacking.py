@@ -7,6 +7,7 @@ import pytest
 import sklearn
 import skops.io
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy.stats import spearmanr
 from sklearn.base import clone
 from sklearn.dummy import DummyClassifier
 from sklearn.ensemble import RandomForestClassifier
@@ -27,7 +28,12 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.svm import LinearSVC
 from sklearn.tree import DecisionTreeClassifier
 
-from credal_sklearn import CredalStackingClassifier, SelectiveClassifier, metrics
+from credal_sklearn import (
+    CredalStackingClassifier,
+    ErrorScorer,
+    SelectiveClassifier,
+    metrics,
+)
 
 pytestmark = pytest.mark.usefixtures("small_members")
 
@@ -283,6 +289,17 @@ def test_a_promise_needs_no_other_argument(population):
     accepted = ~model.predict_abstention(X[3000:])
     assert accepted.mean() > 0.3
     assert np.mean(model.predict(X[3000:])[accepted] != y[3000:][accepted]) < 0.11
+
+
+@pytest.mark.parametrize("frozen", [False, True])
+def test_a_few_errors_do_not_upset_the_stacks_own_ranking(frozen, population):
+    X, y = population
+    model = FrozenEstimator(stack().fit(X[150:300], y[150:300])) if frozen else stack()
+    scorer = ErrorScorer(model, random_state=0).fit(X[:150], y[:150])
+    X, y = X[-2000:], y[-2000:]
+    error = scorer.transform(X)[:, 0]
+    assert spearmanr(error, scorer.estimator_.predict_uncertainty(X)).statistic > 0.98
+    assert error.mean() == pytest.approx(1 - scorer.estimator_.score(X, y), abs=0.07)
 
 
 def test_jobs_and_storage_change_nothing(data, tmp_path):

@@ -9,10 +9,12 @@ from scipy.special import log_softmax, softmax
 from sklearn.linear_model import Ridge
 from sklearn.metrics import r2_score
 
+from credal_sklearn._crossfit import Sample
 from credal_sklearn._opinions import fit_ridge
 from credal_sklearn._utils.fingerprints import hash_rows
+from credal_sklearn._utils.metadata import Metadata
 from credal_sklearn.ensemble._stacking import boosting, pool, trees
-from credal_sklearn.ensemble._stacking.folds import find_originals
+from credal_sklearn.ensemble._stacking.folds import find_originals, make_plan
 from credal_sklearn.ensemble._stacking.kernel import Kernel
 from credal_sklearn.ensemble._stacking.linear import Linear
 from credal_sklearn.ensemble._stacking.scaling import separations
@@ -119,6 +121,17 @@ def test_held_out_rows_reveal_no_labels(member, rng):
 
 
 @pytest.mark.usefixtures("small_members")
+def test_only_a_long_table_keeps_its_bagged_trees(data, monkeypatch):
+    monkeypatch.setattr(trees, "_MIN_ROWS_TO_KEEP_BAGS", 200)
+    X, y, _ = data
+    for n_rows in 199, 200:
+        member = trees.ExtraTrees(random_state=0)
+        member.fit_held_out(X[:n_rows], y[:n_rows], None)
+        assert member.estimator_.bootstrap == (n_rows == 200)
+        assert_allclose(member.predict_proba(X), member.estimator_.predict_proba(X))
+
+
+@pytest.mark.usefixtures("small_members")
 def test_relevance_finds_the_columns_that_matter(rng):
     X = rng.normal(size=(300, 8))
     kernel = Kernel(relevance=True, random_state=0).fit(X, X[:, 2] * X[:, 5] > 0)
@@ -155,6 +168,25 @@ def test_boosting_learns_many_categories_and_stops_early(monkeypatch, rng):
     model.fit(X[:3000], noisy[:3000], rng.uniform(1, 2, 3000))
     assert np.mean(model.predict_proba(X[3000:]).argmax(axis=1) == y[3000:]) > 0.95
     assert model.estimator_.n_iter_ < model.estimator_.max_iter
+
+
+@pytest.mark.parametrize(
+    ("n_rows", "share", "is_default", "n_folds"),
+    [
+        (9000, 0.5, True, 5),
+        (30_000, 0.5, True, 2),
+        (60_000, 0.5, True, 1),
+        (60_000, 0.01, True, 5),
+        (60_000, 0.5, False, 5),
+    ],
+)
+def test_long_tables_take_fewer_folds(n_rows, share, is_default, n_folds):
+    rows = np.arange(n_rows)
+    sample = Sample(None, rows < share * n_rows, Metadata(n_rows), seed=0)
+    plan = make_plan(5, sample, np.ones(n_rows), rows, is_default)
+    assert len(plan.splits) == n_folds
+    assert plan.evidence.sum() == pytest.approx(n_folds * n_rows / 5)
+    assert len(plan.train) == n_rows
 
 
 def count_originals(X, y):

@@ -70,9 +70,10 @@ class CredalStackingClassifier(NamedEstimatorsMixin, BaseCredalClassifier):
         gradient boosting, as far as they suit the table. CatBoost can be cloned only
         if its ``cat_features`` are a tuple.
     cv : int, splitter or iterable of splits, default=5
-        How rows are held out. With a number of folds, the default trees and one
-        kernel hold out single rows instead, which takes no further fits. Any other
-        ``cv``, such as ``GroupKFold`` or ``TimeSeriesSplit``, binds every member.
+        How rows are held out. With a number of folds and no ``groups``, the default
+        trees and one kernel hold out single rows instead, and the other default members
+        take only as many of the folds as hold out about 10,000 rows. Any other ``cv``,
+        such as ``GroupKFold`` or ``TimeSeriesSplit``, binds every member.
     alpha : float, default=0.15
         The level of the cut, in (0, 1]. Lower is wider, and 1 gives a single
         distribution. It can be changed without fitting again.
@@ -110,6 +111,7 @@ class CredalStackingClassifier(NamedEstimatorsMixin, BaseCredalClassifier):
     See Also
     --------
     CredalRandomForestClassifier : Quicker, and less accurate.
+    SelectiveClassifier : Turns its uncertainty into a promised error rate.
     sklearn.ensemble.StackingClassifier : Stacking with a single distribution.
 
     Notes
@@ -119,7 +121,8 @@ class CredalStackingClassifier(NamedEstimatorsMixin, BaseCredalClassifier):
     each log-odds. The set knows nothing of what all members get wrong together;
     ``novelty`` is for that.
 
-    The default kernel members store up to 2,000 training rows, standardised.
+    The default kernel members store up to 2,000 and 500 training rows, standardised,
+    and the encoder stores the names of all categories.
 
     References
     ----------
@@ -212,7 +215,7 @@ class CredalStackingClassifier(NamedEstimatorsMixin, BaseCredalClassifier):
         originals = find_originals(X, y, hash_rows(X), np.flatnonzero(weights))
         cv = 5 if self.cv is None else self.cv
         plan = make_plan(
-            None if are_frozen else cv, sample, weights, originals, bool(given)
+            None if are_frozen else cv, sample, weights, originals, not given
         )
         members = {name: Member(estimator) for name, estimator in given.items()}
         members = members or self._default_members(plan, weights[plan.train])

@@ -22,6 +22,9 @@ from .members import Member
 
 # Fewer distinct rows than this are all that there is to learn from, copies or not.
 _MIN_DISTINCT, _MIN_DISTINCT_A_CLASS = 20, 3
+# Held-out rows that settle a handful of weights, and how many of them must lie outside
+# the commonest class.
+_ENOUGH_ROWS, _ENOUGH_RARER_ROWS = 10_000, 4000
 
 
 class Plan(NamedTuple):
@@ -78,21 +81,23 @@ def _is_coarse(X: Data, distinct: Ints, repeated: Any) -> bool:
 
 
 def make_plan(
-    cv: Any, sample: Sample, weights: Floats, originals: Ints, keep_copies: bool
+    cv: Any, sample: Sample, weights: Floats, originals: Ints, is_default: bool
 ) -> Plan:
     """Hold out originals only, and never from a fit on their copies.
 
-    ``cv=None`` holds out all of them, for members that are fitted already.
+    ``cv=None`` holds out all of them, for members that are fitted already. The
+    default members learn from no copies, and take no more folds than the pool needs.
     """
     used = np.flatnonzero(weights)
     distinct = np.unique(originals[used])
-    train, groups = used if keep_copies else distinct, sample.metadata.splitter
+    train, groups = distinct if is_default else used, sample.metadata.splitter
     by_row = cv is None or (isinstance(cv, Integral) and not groups)
     if cv is None:
         splits = [(used[:0], distinct)]
     elif by_row:
         folds = make_splits(cv, None, sample.y[distinct], {}, sample.seed)
         splits = [(train, distinct[test]) for _, test in folds]
+        splits = _first_folds(splits, sample.y) if is_default else splits
     else:
         folds = make_splits(cv, sample.X, sample.y, groups, sample.seed)
         splits = [(a[np.isin(a, train)], b[np.isin(b, distinct)]) for a, b in folds]
@@ -108,6 +113,16 @@ def make_plan(
     evidence = np.bincount(originals, weights)[held_out] / turns[held_out]
     evidence *= np.count_nonzero(turns) / evidence.sum()
     return Plan(train, splits, held_out, evidence, by_row, "groups" in groups)
+
+
+def _first_folds(splits: Splits, y: Labels) -> Splits:
+    """As many as hold out enough rows."""
+    for n_folds in range(1, len(splits)):
+        held_out = np.concatenate([test for _, test in splits[:n_folds]])
+        rarer = len(held_out) - np.unique(y[held_out], return_counts=True)[1].max()
+        if len(held_out) >= _ENOUGH_ROWS and rarer >= _ENOUGH_RARER_ROWS:
+            return splits[:n_folds]
+    return splits
 
 
 def fit_member(

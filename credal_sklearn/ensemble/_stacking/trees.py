@@ -16,10 +16,11 @@ from ..._utils.sums import mix_rows
 from ..._utils.typing import Floats, Labels, Seed
 
 N_TREES = 100
+_MIN_ROWS_TO_KEEP_BAGS = 20_000
 
 
 class ExtraTrees(ClassifierMixin, BaseEstimator):
-    """Extra trees, each grown on all the rows."""
+    """Extra trees, which can predict their own training rows out of bag."""
 
     def __init__(self, *, n_jobs: int | None = None, random_state: Seed = None) -> None:
         self.n_jobs = n_jobs
@@ -31,7 +32,8 @@ class ExtraTrees(ClassifierMixin, BaseEstimator):
     def fit_held_out(self, X: Any, y: Labels, sample_weight: Floats | None) -> Floats:
         """Fit, and give each row's probabilities by bagged trees that did not draw it.
 
-        The bags stand in for folds: their trees are not kept.
+        The bags stand in for folds. Only a long table, which can spare a third of its
+        rows for each tree, keeps their trees.
         """
         self._grow(X, y, sample_weight, bootstrap=True)
         leaves = find_all_leaves(self.estimator_, X)
@@ -41,8 +43,9 @@ class ExtraTrees(ClassifierMixin, BaseEstimator):
         for rows in blocks(*leaves.shape):
             shares = unseen[rows] / np.maximum(unseen[rows].sum(axis=1)[:, None], 1)
             proba[rows] = mix_rows(table, leaves[rows], shares)
-        del self.estimator_, table, leaves  # One forest at a time.
-        self.fit(X, y, sample_weight)
+        if len(y) < _MIN_ROWS_TO_KEEP_BAGS:
+            del self.estimator_, table, leaves  # One forest at a time.
+            self.fit(X, y, sample_weight)
         return proba
 
     def predict_proba(self, X: Any) -> Floats:
