@@ -64,16 +64,29 @@ def distances(boxes: Boxes, values: Any, leaves: Ints) -> Floats:
                 ),
             )
         else:
-            block, caps = _without_missing(boxes, block, missing)
-            by_tree = np.ascontiguousarray(leaves[rows].T)
-            found = np.empty(by_tree.shape, dtype=np.float32)
-            for trees in blocks(len(by_tree), block.size):
-                gaps = capped_gaps(block, *_corners(boxes, by_tree[trees]), caps)
-                found[trees] = ordered_dot(gaps, boxes["weights"])
-            out[rows] = found.T
+            out[rows] = _distances(boxes, block, missing, leaves[rows])
         if missing.any():
             out[rows] += MISSING * (missing & boxes["complete"]).mean(axis=1)[:, None]
     return out
+
+
+def _distances(boxes: Boxes, values: Floats, missing: Bools, leaves: Ints) -> Floats:
+    """`distances` in NumPy, for a block of rows; a missing value counts 0."""
+    values, caps = _without_missing(boxes, values, missing)
+    lists, leaves = boxes["lists"], np.ascontiguousarray(leaves.T)
+    places = leaves if lists is None else lists["places"][leaves]
+    found = np.empty(leaves.shape, dtype=np.float32)
+    for trees in blocks(len(leaves), values.size):
+        gaps = capped_gaps(values, *_stored(boxes, places[trees]), caps)
+        found[trees] = ordered_dot(gaps, boxes["weights"])
+    # Leaves that list their rows are done apart, and in order, so as to box each once.
+    pairs = np.flatnonzero(places < 0)
+    pairs = pairs[np.argsort(leaves.flat[pairs])]
+    for part in blocks(len(pairs), values.shape[1]):
+        own, rows = leaves.flat[pairs[part]], pairs[part] % len(values)
+        gaps = capped_gaps(values[rows], *_enclose(boxes, own), caps[rows])
+        found.flat[pairs[part]] = ordered_dot(gaps, boxes["weights"])
+    return found.T
 
 
 def column_distances(boxes: Boxes, values: Any, leaves: Ints) -> Floats:
@@ -97,22 +110,31 @@ def _without_missing(
 
 def _corners(boxes: Boxes, leaves: Ints) -> tuple[Floats, Floats]:
     """New arrays of the boxes of ``leaves``, with one more axis for the columns."""
-    if (lists := boxes["lists"]) is None:
-        return boxes["lower"].take(leaves, axis=0), boxes["upper"].take(leaves, axis=0)
-    places = lists["places"][leaves]
-    shape = (*leaves.shape, len(boxes["caps"]))
-    lower, upper = (
-        end.take(places, axis=0) if len(end) else np.empty(shape, np.float32)
-        for end in (boxes["lower"], boxes["upper"])
-    )
-    listed = places < 0
-    own, inverse = np.unique(leaves[listed], return_inverse=True)
+    places = leaves if boxes["lists"] is None else boxes["lists"]["places"][leaves]
+    lower, upper = _stored(boxes, places)
+    if (listed := places < 0).any():
+        lower[listed], upper[listed] = _enclose(boxes, leaves[listed])
+    return lower, upper
+
+
+def _stored(boxes: Boxes, places: Ints) -> tuple[Floats, Floats]:
+    """`_corners` at these places in the table; at -1 they mean nothing."""
+    if not len(boxes["lower"]):
+        shape = (*places.shape, len(boxes["caps"]))
+        return np.zeros(shape, np.float32), np.zeros(shape, np.float32)
+    return boxes["lower"].take(places, axis=0), boxes["upper"].take(places, axis=0)
+
+
+def _enclose(boxes: Boxes, leaves: Ints) -> tuple[Floats, Floats]:
+    """`_corners`, for leaves that list their rows."""
+    lists: Any = boxes["lists"]
+    own, inverse = np.unique(leaves, return_inverse=True)
     firsts = lists["starts"][own]
     sizes = lists["starts"][own + 1] - firsts
     # With the longest lists first, those that go on are always at the front.
     order = np.argsort(-sizes)
     firsts, sizes = firsts[order], sizes[order]
-    low, high = np.full((2, len(own), shape[-1]), np.nan, dtype=np.float32)
+    low, high = np.full((2, len(own), len(boxes["caps"])), np.nan, dtype=np.float32)
     for turn in range(sizes.max(initial=0)):
         n = np.count_nonzero(sizes > turn)
         rows = lists["rows"].take(lists["members"][firsts[:n] + turn], axis=0)
@@ -120,8 +142,7 @@ def _corners(boxes: Boxes, leaves: Ints) -> tuple[Floats, Floats]:
         np.fmax(high[:n], rows, out=high[:n])
     _stand_in(boxes, low, high)
     back = np.argsort(order)[inverse]
-    lower[listed], upper[listed] = low.take(back, axis=0), high.take(back, axis=0)
-    return lower, upper
+    return low.take(back, axis=0), high.take(back, axis=0)
 
 
 def _stand_in(boxes: Boxes, lower: Floats, upper: Floats) -> None:
