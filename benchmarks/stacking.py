@@ -138,18 +138,20 @@ def error_scorer(args):
 
 
 def referred(plain, ours, risk, seed):
-    """The shares of the test rows sent to review: ours, then by each MAPIE setting."""
+    """The shares sent to review: by Risk, of both models, then by MAPIE's settings."""
     (truth, forest, _), (_, proba, uncertainty) = plain, ours
     confidences, shares = forest.max(axis=1), []
     for rows in np.random.default_rng(seed).integers(len(truth), size=(2, 1000)):
         wrong = proba.argmax(axis=1)[rows] != truth[rows]
         (threshold,) = thresholds_for(wrong, uncertainty[rows], risk)
         wrong = forest.argmax(axis=1)[rows] != truth[rows]
+        (plain_threshold,) = thresholds_for(wrong, -confidences[rows], risk)
         theirs = [
             np.mean(confidences < mapie_confidence(wrong, confidences[rows], risk, m))
             for m in MAPIE_SETTINGS.values()
         ]
-        shares.append([np.mean(uncertainty > threshold), *theirs])
+        own = np.mean(uncertainty > threshold), np.mean(-confidences > plain_threshold)
+        shares.append([*own, *theirs])
     return np.mean(shares, axis=0)
 
 
@@ -162,14 +164,16 @@ def review(args):
             (*pair, risk, seed)
             for seed, pair in enumerate(zip(plain, ours, strict=True))
         ]
-        own, *theirs = np.mean(run_all(args, referred, tasks), axis=0)
+        own, forest, *theirs = np.mean(run_all(args, referred, tasks), axis=0)
         ratios.append([own / theirs[0], own / min(theirs)])
-        shares = (f"{share:.3f}" for share in (risk, own, theirs[0], min(theirs)))
+        shares = (
+            f"{share:.3f}" for share in (risk, own, forest, theirs[0], min(theirs))
+        )
         rows.append([starred(name), *shares, *(f"{r:.2f}" for r in ratios[-1])])
     rows.append(
-        ["**median**", *[""] * 4, *(f"{r:.2f}" for r in np.median(ratios, axis=0))]
+        ["**median**", *[""] * 5, *(f"{r:.2f}" for r in np.median(ratios, axis=0))]
     )
-    header = ["data", "risk", OURS, "MAPIE's default", "MAPIE's best"]
+    header = ["data", "risk", OURS, PLAIN, "MAPIE's default", "MAPIE's best"]
     write_table(args, "stacking_review", [*header, "over default", "over best"], rows)
 
 

@@ -117,16 +117,20 @@ class CredalStackingClassifier(NamedEstimatorsMixin, BaseCredalClassifier):
     Notes
     -----
     The pool is ``softmax(sum(w[m] * log(p[m] + 0.005 / n_classes)) + b)``. That is a
-    logistic model in (w, b), so the ``alpha``-cut of their Gaussian possibility bounds
-    each log-odds. The set knows nothing of what all members get wrong together;
-    ``novelty`` is for that.
+    logistic model in (w, b), so the ``alpha``-cut of their Gaussian possibility [1]_
+    bounds each log-odds, and the predictive measures [2]_ rank the rows. The set knows
+    nothing of what all members get wrong together; ``novelty`` is for that.
 
     The default kernel members store up to 2,000 and 500 training rows, standardised,
     and the encoder stores the names of all categories.
 
     References
     ----------
-    Wolpert (1992). Stacked generalization. Neural Networks 5(2).
+    .. [1] N. M. Hieu, J. Houssineau, N. K. Chada and E. Delande, "Decoupling epistemic
+       and aleatoric uncertainties using possibility theory", poster.
+    .. [2] E. Hüllermeier, S. Destercke and M. H. Shaker, "Quantification of credal
+       uncertainty in machine learning: a critical analysis and empirical comparison",
+       UAI 2022.
 
     Examples
     --------
