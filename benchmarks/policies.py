@@ -156,10 +156,9 @@ def over_bayes(prices, distort, n_times):
 
 def bayes(args):
     rows, three = [], np.array([[0, 1, 2], [1, 0, 1], [8, 4, 0]])
+    n_times = 3 if args.quick else 100
     for name, distort in DISTORTIONS.items():
-        found = [
-            over_bayes(p, distort, 3 if args.quick else 100) for p in (PRICES, three)
-        ]
+        found = [over_bayes(p, distort, n_times) for p in (PRICES, three)]
         rows.append([name, *(f"{r.mean():.3f} ({r.max():.3f})" for r in found)])
     write_table(args, "cost_bayes", ["given", "two classes", "three classes"], rows)
 
