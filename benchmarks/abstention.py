@@ -6,6 +6,7 @@ import numpy as np
 from mapie.risk_control import BinaryClassificationController
 from mapie.risk_control.fwer_control import FWERFixedSequenceTesting
 from scipy.stats import binom
+from sklearn.datasets import make_blobs
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.frozen import FrozenEstimator
 
@@ -218,6 +219,10 @@ def coverage(args):
         X, y = load(name, args.data_dir)
         tasks = [(X, y, seed) for seed in range(2 if args.quick else 20)]
         rows.append([name, mean_and_error(run_all(args, coverage_trial, tasks))])
+    X, y = make_blobs(3000, 10, centers=150, cluster_std=3, random_state=0)
+    tasks = [(X, y, seed) for seed in range(2 if args.quick else 5)]
+    shares = run_all(args, coverage_trial, tasks)
+    rows.append(["generated, 150 classes", mean_and_error(shares)])
     write_table(args, "coverage", ["data", "accepted"], rows)
 
 

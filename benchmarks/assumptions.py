@@ -6,7 +6,6 @@ from collections import Counter
 import numpy as np
 from sklearn.dummy import DummyClassifier
 from sklearn.frozen import FrozenEstimator
-from sklearn.tree import DecisionTreeClassifier
 
 from credal_sklearn import CredalRandomForestClassifier, SelectiveClassifier
 from credal_sklearn.policies import Conformal
@@ -54,14 +53,9 @@ def seen_trial(X, y, seed):
     if np.bincount(y).max() > 1.3 * np.bincount(y).min():
         cases["oversampled before fit"] = DummyClassifier(), oversampled(y, rng), None
     cut = int(n * (0.2, 0.5, 0.8)[seed % 3])
-    ours = CredalRandomForestClassifier(10, random_state=seed).fit(X[:cut], y[:cut])
-    tree = DecisionTreeClassifier(random_state=seed).fit(X[:cut], y[:cut])
+    ours = CredalRandomForestClassifier(32, random_state=seed).fit(X[:cut], y[:cut])
     fresh, shuffled = np.arange(cut, n), rng.permutation(cut)
-    for name, model in {
-        "our forest": ours,
-        "plain forest": ours.estimator_,
-        "one tree": tree,
-    }.items():
+    for name, model in {"credal forest": ours, "plain forest": ours.estimator_}.items():
         frozen = FrozenEstimator(model)
         cases[f"honest: frozen {name}, new rows"] = frozen, fresh, None
         cases[f"frozen {name}, its training rows shuffled"] = frozen, shuffled, None
@@ -78,7 +72,7 @@ def seen(args):
     counts = {}
     for name in DATA_SETS:
         X, y = load(name, args.data_dir)
-        tasks = [(X, y, seed) for seed in range(3 if args.quick else 21)]
+        tasks = [(X, y, seed) for seed in range(3 if args.quick else 15)]
         for trial in run_all(args, seen_trial, tasks):
             for case, outcome in trial.items():
                 counts.setdefault(case, Counter())[outcome] += 1
@@ -114,7 +108,7 @@ def naming(args):
         totals[name] = np.sum(run_all(args, naming_trial, tasks), axis=0)
     totals["**all rows**"] = np.sum(list(totals.values()), axis=0)
     rows = [
-        [name, f"{strange / n:.2f}", f"{named / max(strange, 1):.2f}"]
+        [name, f"{strange / n:.2f}", f"{named / strange:.2f}" if strange else "-"]
         for name, (n, strange, named) in totals.items()
     ]
     write_table(args, "naming", ["data", "called strange", "of those, named"], rows)

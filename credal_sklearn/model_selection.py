@@ -39,14 +39,34 @@ _DEFAULT_MEASURES = [
 
 @dataclass(frozen=True, repr=False, eq=False)
 class MeasureComparison:
-    """What `compare_measures` returns. It prints as a table, best measure first."""
+    """What `compare_measures` returns. It prints as a table, best measure first.
+
+    Parameters
+    ----------
+    aurc : dict
+        For each measure, best first, the `aurc` on each split.
+    augrc : dict
+        For each measure, the `augrc` on each split.
+    curves : dict
+        For each measure, the `risk_coverage_curve` on each split.
+
+    See Also
+    --------
+    compare_measures : Makes one.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_iris
+    >>> from sklearn.naive_bayes import GaussianNB
+    >>> from credal_sklearn import compare_measures
+    >>> comparison = compare_measures(GaussianNB(), *load_iris(return_X_y=True), cv=3)
+    >>> comparison.aurc["margin"].shape
+    (3,)
+    """
 
     aurc: dict[str, Floats]
-    """For each measure, best first, the `aurc` on each split."""
     augrc: dict[str, Floats]
-    """For each measure, the `augrc` on each split."""
     curves: dict[str, list[Curve]]
-    """For each measure, the `risk_coverage_curve` on each split."""
 
     def __repr__(self) -> str:
         table = [["measure", "accuracy-rejection area", "AURC", "AUGRC"]]
@@ -68,13 +88,16 @@ class MeasureComparison:
         Parameters
         ----------
         ax : matplotlib Axes, default=None
+            Where to draw; by default, on a new figure.
         kind : {"accuracy_rejection", "risk_coverage"}, default="accuracy_rejection"
+            Each class's bounds or, for three classes, the set itself.
         **options : dict
             Passed to the Display's ``plot``.
 
         Returns
         -------
         AccuracyRejectionDisplay or RiskCoverageDisplay
+            The Display that holds the drawing.
         """
         check_choice(kind, "kind", ["accuracy_rejection", "risk_coverage"])
         display = (
@@ -106,7 +129,9 @@ def compare_measures(
         A credal classifier or any classifier with ``predict_proba``, or a Pipeline
         that ends in one.
     X : array-like
+        Whatever the classifier takes.
     y : array-like of shape (n_rows,)
+        The labels.
     measures : list or dict, default=None
         Measures or transformers, as for the ``uncertainty`` of `SelectiveClassifier`;
         a dict names them. By default, the three predictive measures and the three
@@ -127,6 +152,11 @@ def compare_measures(
     Returns
     -------
     MeasureComparison
+        The areas and curves of each measure, on each split.
+
+    See Also
+    --------
+    credal_sklearn.metrics.make_selective_scorer : Lets a search choose instead.
 
     Examples
     --------

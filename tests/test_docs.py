@@ -1,47 +1,31 @@
-"""All code in the README and the manual runs."""
+"""All code in the README and the manual runs, and gives the output that is shown."""
 
-import doctest
 import importlib
 import re
-import runpy
-from pathlib import Path
 
 import pytest
 
-ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+from tests.manual import PAGES, ROOT, SCRIPTS, WRITTEN_UNDER, run_page, run_script
+from tests.versions import MINOR
+
+ADVICE = "If the new output is right, run python -m tests.manual."
 
 
-def code_blocks(page):
-    text = page.read_text(encoding="utf-8")
-    return re.findall(r"^```(?:python|pycon)\n(.*?)^```$", text, re.M | re.S)
-
-
-@pytest.mark.parametrize(
-    "page", [p for p in PAGES if code_blocks(p)], ids=lambda p: p.name
-)
+@pytest.mark.parametrize("page", PAGES, ids=lambda path: path.name)
 def test_page(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    names = {"__name__": "manual"}
-    runner = doctest.DocTestRunner(
-        optionflags=doctest.NORMALIZE_WHITESPACE | doctest.ELLIPSIS
-    )
-    for block in code_blocks(page):
-        if block.startswith(">>>"):
-            session = doctest.DocTestParser().get_doctest(block, {}, page.name, None, 0)
-            session.globs = names
-            assert not runner.run(session, clear_globs=False).failed
-        else:
-            exec(compile(block, page.name, "exec"), names)
+    text = run_page(page)
+    if MINOR == WRITTEN_UNDER:
+        assert text == page.read_text(encoding="utf-8"), ADVICE
 
 
-@pytest.mark.parametrize(
-    "script", sorted(ROOT.glob("docs/examples/*.py")), ids=lambda p: p.name
-)
-def test_example_writes_its_result(script, tmp_path, monkeypatch):
+@pytest.mark.parametrize("script", SCRIPTS, ids=lambda path: path.name)
+def test_script(script, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    runpy.run_path(str(script), run_name="__main__")
+    output = run_script(script)
     assert [path.stem for path in tmp_path.iterdir()] == [script.stem]
+    if output and MINOR == WRITTEN_UNDER:
+        assert output == script.with_suffix(".txt").read_text(encoding="utf-8"), ADVICE
 
 
 def test_the_reference_lists_every_public_name():

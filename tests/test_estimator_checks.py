@@ -37,7 +37,6 @@ def failures_of_scikit_learns_forests(estimator):
 @estimator_checks.parametrize_with_checks(
     ESTIMATORS,
     expected_failed_checks=failures_of_scikit_learns_forests,
-    xfail_strict=False,
 )
 def test_estimator_checks(estimator, check):
     check(estimator)

@@ -20,6 +20,8 @@ jobs:
           - python: "3.13"
             targets: test-latest
           - python: "3.11"
+            targets: test test-stored test-libraries
+          - python: "3.11"
             targets: lint demo docs test-install
     steps:
       - uses: actions/checkout@v4

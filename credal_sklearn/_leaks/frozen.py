@@ -36,7 +36,10 @@ def find_leak(
         if (fingerprints := fingerprints_of(part)) is not None:
             hashes = hash_rows(X_part)[rows]
             n_found, n_checked, chance = _match(fingerprints, hashes)
-            if chance < _DOUBTFUL:
+            if chance >= _SEEN and _holds_all(fingerprints, hashes):
+                finding = f"all of the frozen {name}'s training rows are among them"
+                leaks.append(Leak(finding, True))
+            elif chance < _DOUBTFUL:
                 finding = (
                     f"the frozen {name} was fitted on {n_found} of the {n_checked} "
                     "checked, which its own share of repeated rows does not explain"
@@ -128,6 +131,19 @@ def _match(fingerprints: Fingerprints, hashes: Ints) -> tuple[int, int, float]:
     repeated, single = share * n_rows / 2, (1 - share) * n_rows / 2
     chance = betabinom.sf(n_found - 1, len(hashes), repeated + 0.5, single + 0.5)
     return int(n_found), len(hashes), float(chance)
+
+
+def _holds_all(fingerprints: Fingerprints, hashes: Ints) -> bool:
+    """Whether every remembered row is here, though fresh rows would miss many.
+
+    If f1 of the remembered rows are met once and f2 twice, fresh rows miss at least
+    f1² / (2 f2) on average, however often the data repeat.
+    """
+    distinct, counts = np.unique(hashes, return_counts=True)
+    met = counts[recall(fingerprints, distinct) > 0]
+    single, double = np.count_nonzero(met == 1), np.count_nonzero(met == 2)
+    missed = single * min(single / (2 * double + 2), 1)
+    return len(met) == len(fingerprints["hashes"]) and missed > -np.log(_SEEN)
 
 
 def _repeated_share(counts: Ints) -> float:

@@ -29,6 +29,10 @@ def unwrap(model: Estimator, X: Data) -> tuple[Estimator, Data]:
     X : array-like
         X after the transformers that come before that step.
 
+    See Also
+    --------
+    predict_details : The predictions of any model, however it is wrapped.
+
     Examples
     --------
     >>> from sklearn.datasets import load_iris

@@ -68,6 +68,11 @@ class PossibilisticLogisticRegression(BaseCredalClassifier):
     feature_names_in_ : ndarray of shape (n_features,)
         Their names, if X had names that are all strings.
 
+    See Also
+    --------
+    sklearn.linear_model.LogisticRegression : The same predictions, with no intervals.
+    credal_sklearn.plot.PossibilityDisplay : Draws one row's cuts at every level.
+
     Notes
     -----
     With H the Hessian at the mode w, the Gaussian cut bounds a log-odds by
@@ -77,6 +82,11 @@ class PossibilisticLogisticRegression(BaseCredalClassifier):
 
     H is dense, so `fit` refuses more than 4,096 numbers in `posterior_`, and more than
     256 classes.
+
+    References
+    ----------
+    .. [1] N. M. Hieu, J. Houssineau, N. K. Chada and E. Delande, "Decoupling epistemic
+       and aleatoric uncertainties using possibility theory", poster.
 
     Examples
     --------
@@ -107,7 +117,9 @@ class PossibilisticLogisticRegression(BaseCredalClassifier):
         Parameters
         ----------
         X : {array-like, sparse matrix} of shape (n_rows, n_features)
+            The rows.
         y : array-like of shape (n_rows,)
+            The labels.
         sample_weight : array-like of shape (n_rows,), default=None
             How many times each row counts. Larger weights are more evidence, and give
             narrower intervals.
@@ -115,6 +127,7 @@ class PossibilisticLogisticRegression(BaseCredalClassifier):
         Returns
         -------
         self
+            The fitted model.
         """
         check_number(self.C, "C", "(0, inf)")
         check_number(self.alpha, "alpha", "(0, 1]")
@@ -155,6 +168,7 @@ class PossibilisticLogisticRegression(BaseCredalClassifier):
         Parameters
         ----------
         X : {array-like, sparse matrix} of shape (n_rows, n_features)
+            The rows.
 
         Returns
         -------
@@ -172,6 +186,7 @@ class PossibilisticLogisticRegression(BaseCredalClassifier):
         Parameters
         ----------
         X : {array-like, sparse matrix} of shape (n_rows, n_features)
+            The rows.
 
         Returns
         -------

@@ -24,6 +24,7 @@ def risk_coverage_curve(
     Parameters
     ----------
     y_true : array-like of shape (n_rows,)
+        The true labels.
     y_pred : array-like of shape (n_rows,)
         A class for every row, with no abstentions.
     uncertainty : array-like of shape (n_rows,)
@@ -33,9 +34,17 @@ def risk_coverage_curve(
 
     Returns
     -------
-    coverage, risk, thresholds : ndarray of shape (n_distinct_scores,)
-        The share of rows with ``uncertainty <= threshold``, rising to 1, and the
-        share of those that are wrong.
+    coverage : ndarray of shape (n_distinct_scores,)
+        The share of rows with ``uncertainty <= threshold``, rising to 1.
+    risk : ndarray of shape (n_distinct_scores,)
+        The share of those that are wrong.
+    thresholds : ndarray of shape (n_distinct_scores,)
+        The distinct scores, rising.
+
+    See Also
+    --------
+    aurc : The area under it.
+    credal_sklearn.plot.RiskCoverageDisplay : Draws it.
 
     Examples
     --------
@@ -62,6 +71,7 @@ def accuracy_rejection_curve(
     Parameters
     ----------
     y_true : array-like of shape (n_rows,)
+        The true labels.
     y_pred : array-like of shape (n_rows,)
         A class for every row, with no abstentions.
     uncertainty : array-like of shape (n_rows,)
@@ -71,9 +81,23 @@ def accuracy_rejection_curve(
 
     Returns
     -------
-    rejection, accuracy, thresholds : ndarray of shape (n_distinct_scores,)
-        The share of rows with ``uncertainty > threshold``, rising from 0, and the
-        accuracy on the others.
+    rejection : ndarray of shape (n_distinct_scores,)
+        The share of rows with ``uncertainty > threshold``, rising from 0.
+    accuracy : ndarray of shape (n_distinct_scores,)
+        The accuracy on the others.
+    thresholds : ndarray of shape (n_distinct_scores,)
+        The distinct scores, falling.
+
+    See Also
+    --------
+    accuracy_rejection_auc : The area under it.
+    credal_sklearn.plot.AccuracyRejectionDisplay : Draws it.
+
+    References
+    ----------
+    .. [1] E. Hüllermeier, S. Destercke and M. H. Shaker, "Quantification of credal
+       uncertainty in machine learning: a critical analysis and empirical comparison",
+       UAI, 2022.
 
     Examples
     --------
@@ -101,6 +125,7 @@ def aurc(
     Parameters
     ----------
     y_true : array-like of shape (n_rows,)
+        The true labels.
     y_pred : array-like of shape (n_rows,)
         A class for every row, with no abstentions.
     uncertainty : array-like of shape (n_rows,)
@@ -111,6 +136,12 @@ def aurc(
     Returns
     -------
     float
+        Between 0 and 1.
+
+    See Also
+    --------
+    risk_coverage_curve : The curve.
+    augrc : An area that a few confident errors do not rule.
 
     Examples
     --------
@@ -138,6 +169,7 @@ def accuracy_rejection_auc(
     Parameters
     ----------
     y_true : array-like of shape (n_rows,)
+        The true labels.
     y_pred : array-like of shape (n_rows,)
         A class for every row, with no abstentions.
     uncertainty : array-like of shape (n_rows,)
@@ -148,6 +180,11 @@ def accuracy_rejection_auc(
     Returns
     -------
     float
+        Between 0 and 1.
+
+    See Also
+    --------
+    accuracy_rejection_curve : The curve.
 
     Examples
     --------
@@ -173,6 +210,7 @@ def augrc(
     Parameters
     ----------
     y_true : array-like of shape (n_rows,)
+        The true labels.
     y_pred : array-like of shape (n_rows,)
         A class for every row, with no abstentions.
     uncertainty : array-like of shape (n_rows,)
@@ -183,6 +221,11 @@ def augrc(
     Returns
     -------
     float
+        Between 0 and the error rate on all rows.
+
+    See Also
+    --------
+    aurc : Weighs the most certain rows most.
 
     Examples
     --------

@@ -26,6 +26,7 @@ def discounted_accuracy(
     Parameters
     ----------
     y_true : array-like of shape (n_rows,)
+        The true labels.
     label_sets : array-like of bool, of shape (n_rows, n_classes)
         As ``predict_set`` returns them.
     labels : array-like of shape (n_classes,)
@@ -33,10 +34,16 @@ def discounted_accuracy(
     utility : {"u65", "u80"}, default="u65"
         A set of j labels earns 1.6/j - 0.6/j², or 2.2/j - 1.2/j².
     sample_weight : array-like of shape (n_rows,), default=None
+        The weight of each row.
 
     Returns
     -------
     float
+        The mean utility, between 0 and 1.
+
+    See Also
+    --------
+    make_selective_scorer : Lets a search choose by it.
 
     Examples
     --------

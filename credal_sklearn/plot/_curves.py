@@ -64,6 +64,7 @@ class _CurveDisplay(ABC):
         Returns
         -------
         self
+            The Display.
         """
         if not self.curves:
             raise ValueError("curves is empty; there is nothing to draw.")
@@ -122,15 +123,18 @@ class _CurveDisplay(ABC):
         uncertainty : array-like of shape (n_rows,), or a dict of them by name
             Each gives a curve.
         sample_weight : array-like of shape (n_rows,), default=None
+            The weight of each row.
         name : str, default="uncertainty"
             What to call a single curve.
         ax : matplotlib Axes, default=None
+            Where to draw; by default, on a new figure.
         **options : dict
             Passed to `plot`.
 
         Returns
         -------
         Display
+            It holds the drawing, and can draw it again.
         """
         named = uncertainty if isinstance(uncertainty, Mapping) else {name: uncertainty}
         curves, aurcs = {}, {}
@@ -160,20 +164,25 @@ class _CurveDisplay(ABC):
         estimator : fitted estimator
             Any classifier with ``predict_proba``, alone or in a Pipeline or search.
         X : array-like
+            Whatever the classifier takes.
         y : array-like of shape (n_rows,)
+            The labels.
         measures : str, callable, or a list or dict of them, default=None
             Each gives a curve. By default there is one: for the ``uncertainty`` of a
             selective classifier, and "total_predictive" for any other.
         sample_weight : array-like of shape (n_rows,), default=None
+            The weight of each row.
         name : str, default="uncertainty"
             What to call the default curve.
         ax : matplotlib Axes, default=None
+            Where to draw; by default, on a new figure.
         **options : dict
             Passed to `plot`.
 
         Returns
         -------
         Display
+            It holds the drawing, and can draw it again.
         """
         if measures is None:
             found = predict_details(estimator, X)
@@ -205,6 +214,11 @@ class AccuracyRejectionDisplay(_CurveDisplay):
     ----------
     ax_, figure_ : matplotlib Axes and Figure
     lines_, bands_, reference_lines_ : list of matplotlib Artists
+
+    See Also
+    --------
+    credal_sklearn.metrics.accuracy_rejection_curve : The curve's points.
+    RiskCoverageDisplay : The same curve, seen from the errors' side.
 
     Examples
     --------
@@ -241,6 +255,11 @@ class RiskCoverageDisplay(_CurveDisplay):
     ----------
     ax_, figure_ : matplotlib Axes and Figure
     lines_, bands_, reference_lines_ : list of matplotlib Artists
+
+    See Also
+    --------
+    credal_sklearn.metrics.risk_coverage_curve : The curve's points.
+    AccuracyRejectionDisplay : The same curve, as the paper draws it.
 
     Examples
     --------

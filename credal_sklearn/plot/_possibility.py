@@ -49,6 +49,10 @@ class PossibilityDisplay:
     cut_ : matplotlib Collection or None
         The shade under the points of possibility at least ``alpha``.
 
+    See Also
+    --------
+    CredalSetDisplay : The sets of several rows, at one level.
+
     Examples
     --------
     >>> from credal_sklearn.plot import PossibilityDisplay
@@ -95,6 +99,7 @@ class PossibilityDisplay:
         Returns
         -------
         self
+            The Display.
         """
         points, values = np.asarray(self.points), np.asarray(self.values, dtype=float)
         if points.ndim != 1 or points.shape != values.shape:
@@ -146,16 +151,22 @@ class PossibilityDisplay:
         Parameters
         ----------
         function : possibility function of one variable
+            The function to draw.
         points : array-like of shape (n_points,), default=None
             Where to evaluate it; by default, wherever it is visibly above 0.
         alpha : float in (0, 1], default=None
             The level of a cut to mark.
-        name, ax, curve_kwargs
-            As for `plot`.
+        name : str, default=None
+            The entry in the legend.
+        ax : matplotlib Axes, default=None
+            Where to draw; by default, on a new figure.
+        curve_kwargs : dict, default=None
+            Passed to matplotlib's ``plot``.
 
         Returns
         -------
         PossibilityDisplay
+            It holds the drawing, and can draw it again.
         """
         if isinstance(function, FinitePossibility):
             shown: Any = function.hypotheses if points is None else points
@@ -195,14 +206,20 @@ class PossibilityDisplay:
         estimator : fitted PossibilisticLogisticRegression
             It may be the last step of a Pipeline, or the best model of a search.
         X : {array-like, sparse matrix} of shape (1, n_features)
+            The row.
         pos_label : label, default=None
             The class; by default, the last of ``classes_``.
-        name, ax, curve_kwargs
-            As for `plot`.
+        name : str, default=None
+            The entry in the legend.
+        ax : matplotlib Axes, default=None
+            Where to draw; by default, on a new figure.
+        curve_kwargs : dict, default=None
+            Passed to matplotlib's ``plot``.
 
         Returns
         -------
         PossibilityDisplay
+            It holds the drawing, and can draw it again.
         """
         if (n_rows := count_rows(as_indexable(X))) != 1:
             raise ValueError(f"Choose one row to draw; got {n_rows}.")

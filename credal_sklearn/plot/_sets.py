@@ -72,6 +72,10 @@ class CredalSetDisplay:
     artists_ : list of matplotlib Artists
         The intervals of each class, or the polygon of each row.
 
+    See Also
+    --------
+    credal_sklearn.sets.CredalSet : What it draws.
+
     Examples
     --------
     >>> from credal_sklearn.plot import CredalSetDisplay
@@ -106,6 +110,7 @@ class CredalSetDisplay:
         Returns
         -------
         self
+            The Display.
         """
         check_credal(self.credal)
         _check_size(len(self.credal))
@@ -170,11 +175,25 @@ class CredalSetDisplay:
         kind: str = "intervals",
         ax: "Axes | None" = None,
     ) -> Self:
-        """Draw a batch of sets; the parameters are the constructor's and `plot`'s.
+        """Draw a batch of sets.
+
+        Parameters
+        ----------
+        credal : CredalSet
+            At most 50 rows.
+        classes : array-like of shape (n_classes,), default=None
+            The names of the classes.
+        row_names : array-like of shape (n_rows,), default=None
+            The names of the rows.
+        kind : {"intervals", "simplex"}, default="intervals"
+            Each class's bounds or, for three classes, the set itself.
+        ax : matplotlib Axes, default=None
+            Where to draw; by default, on a new figure.
 
         Returns
         -------
         CredalSetDisplay
+            It holds the drawing, and can draw it again.
         """
         return cls(credal, classes=classes, row_names=row_names).plot(ax, kind=kind)
 
@@ -196,16 +215,20 @@ class CredalSetDisplay:
         estimator : fitted estimator
             A credal classifier, alone or in a Pipeline, search or selective classifier.
         X : array-like
+            Whatever the classifier takes.
         rows : array-like of int or bool, default=None
             The positions of the rows to draw; by default, all.
         row_names : array-like of str, default=None
             What to call those rows; by default, their positions.
         kind : {"intervals", "simplex"}, default="intervals"
+            Each class's bounds or, for three classes, the set itself.
         ax : matplotlib Axes, default=None
+            Where to draw; by default, on a new figure.
 
         Returns
         -------
         CredalSetDisplay
+            It holds the drawing, and can draw it again.
         """
         X = as_indexable(X)
         positions = np.arange(count_rows(X))

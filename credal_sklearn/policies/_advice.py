@@ -25,7 +25,7 @@ def explain_failure(
     seen = f"{len(wrong)} calibration rows, {len(errors)} of them wrong,"
     if (counts < risk * sizes).any():
         enough = rows_needed(scores, errors, risk, confidence)
-        in_all = f", or {round(enough * given_per_row)} rows given to fit"
+        in_all = f", or {_round_up(enough * given_per_row)} rows given to fit"
         words = (
             f"The {seen} are too few. If their error rates hold, it would take about "
             f"{enough} rows to calibrate on{in_all * (given_per_row > 1)}."
@@ -99,5 +99,10 @@ def rows_needed(scores: Floats, errors: Ints, risk: float, confidence: float) ->
         1.25 * n_rows,
         least,
     )
-    unit = 10 ** max(floor(log10(enough)) - 1, 0)
-    return ceil(enough / unit) * unit
+    return _round_up(enough)
+
+
+def _round_up(n_rows: float) -> int:
+    """To two significant digits."""
+    unit = 10 ** max(floor(log10(n_rows)) - 1, 0)
+    return ceil(round(n_rows) / unit) * unit

@@ -44,6 +44,7 @@ class Possibility(ABC):
         Returns
         -------
         float or ndarray of shape (...,)
+            At most 0, and -inf for a value that is ruled out.
         """
         return self._log(finite(x, "x"))[()]
 
@@ -58,8 +59,10 @@ class Possibility(ABC):
 
         Returns
         -------
-        lower, upper : float, or ndarray of shape (d,) in d dimensions
-            The smallest interval or box that holds the α-cut.
+        lower : float, or ndarray of shape (d,) in d dimensions
+            The lower end of the smallest interval or box that holds the α-cut.
+        upper : float, or ndarray of shape (d,) in d dimensions
+            Its upper end.
         """
         check_alpha(alpha)
         return self._cut(alpha)

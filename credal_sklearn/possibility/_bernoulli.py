@@ -22,6 +22,15 @@ class BernoulliPossibility(Possibility):
     successes, failures : float, default=0
         Non-negative counts, which may be fractional.
 
+    See Also
+    --------
+    GridPossibility : For a prior or a likelihood of any shape.
+
+    References
+    ----------
+    .. [1] N. M. Hieu, J. Houssineau, N. K. Chada and E. Delande, "Decoupling epistemic
+       and aleatoric uncertainties using possibility theory", poster.
+
     Examples
     --------
     >>> from credal_sklearn.possibility import BernoulliPossibility
@@ -75,6 +84,7 @@ class BernoulliPossibility(Possibility):
         Returns
         -------
         BernoulliPossibility
+            A new function; this one is unchanged.
         """
         _check_counts(successes, failures)
         return type(self)(self.successes + successes, self.failures + failures)

@@ -21,6 +21,15 @@ class FinitePossibility:
         The possibility of each hypothesis, in [0, 1]. They are divided by their
         maximum. The default is ignorance.
 
+    See Also
+    --------
+    GridPossibility : For a real number.
+
+    References
+    ----------
+    .. [1] N. M. Hieu, J. Houssineau, N. K. Chada and E. Delande, "Decoupling epistemic
+       and aleatoric uncertainties using possibility theory", poster.
+
     Examples
     --------
     Which of three coins gave 7 heads in 10 tosses?
@@ -67,21 +76,65 @@ class FinitePossibility:
         return self.possibility([hypothesis])
 
     def log(self, hypothesis: Hashable) -> float:
-        """Return the log of the possibility of one hypothesis, without underflow."""
+        """Return the log of the possibility of one hypothesis, without underflow.
+
+        Parameters
+        ----------
+        hypothesis : hashable
+            One of `hypotheses`.
+
+        Returns
+        -------
+        float
+            At most 0, and -inf if it is ruled out.
+        """
         return self._log_values[self._mask([hypothesis])].item()
 
     def cut(self, alpha: float) -> tuple[Hashable, ...]:
-        """Return the hypotheses whose possibility is at least ``alpha``, in (0, 1]."""
+        """Return the hypotheses whose possibility is at least ``alpha``.
+
+        Parameters
+        ----------
+        alpha : float in (0, 1]
+            The level of the cut; 1 gives the modes.
+
+        Returns
+        -------
+        tuple
+            In the order of `hypotheses`.
+        """
         check_alpha(alpha)
         kept = np.flatnonzero(self._log_values >= np.log(alpha) - TIE)
         return tuple(self._hypotheses[index] for index in kept)
 
     def possibility(self, event: Iterable[Hashable]) -> float:
-        """Return the highest possibility among the hypotheses in ``event``."""
+        """Return the highest possibility among the hypotheses in ``event``.
+
+        Parameters
+        ----------
+        event : iterable of hashable
+            Some of `hypotheses`.
+
+        Returns
+        -------
+        float
+            How far the event is from being ruled out.
+        """
         return float(self.values[self._mask(event)].max(initial=0))
 
     def necessity(self, event: Iterable[Hashable]) -> float:
-        """Return one minus the highest possibility outside ``event``."""
+        """Return one minus the highest possibility outside ``event``.
+
+        Parameters
+        ----------
+        event : iterable of hashable
+            Some of `hypotheses`.
+
+        Returns
+        -------
+        float
+            How certain the event is.
+        """
         return 1 - float(self.values[~self._mask(event)].max(initial=0))
 
     def update(self, log_likelihood: ArrayLike) -> Self:
@@ -96,6 +149,7 @@ class FinitePossibility:
         Returns
         -------
         FinitePossibility
+            A new function; this one is unchanged.
         """
         posterior = type(self)(self._hypotheses)
         posterior._log_values = log_posterior(self._log_values, log_likelihood)

@@ -29,6 +29,15 @@ class GaussianPossibility(Possibility, Arithmetic):
         Symmetric and positive semi-definite. A number stands for that multiple of
         the identity. Nothing is known along a direction of precision 0.
 
+    See Also
+    --------
+    laplace_approximation : Finds the one that is closest to your own function.
+
+    References
+    ----------
+    .. [1] N. M. Hieu, J. Houssineau, N. K. Chada and E. Delande, "Decoupling epistemic
+       and aleatoric uncertainties using possibility theory", poster.
+
     Examples
     --------
     >>> from credal_sklearn.possibility import GaussianPossibility
@@ -88,6 +97,7 @@ class GaussianPossibility(Possibility, Arithmetic):
         Returns
         -------
         GaussianPossibility
+            A new function; this one is unchanged.
         """
         offsets = self._offsets(finite(observations, "observations"), "observations")
         offsets = offsets.reshape(-1, self._mean.size)
@@ -108,6 +118,7 @@ class GaussianPossibility(Possibility, Arithmetic):
         Returns
         -------
         GaussianPossibility
+            Of as many dimensions as ``index`` keeps.
         """
         return np.eye(self._mean.size)[index] @ self
 
@@ -122,6 +133,7 @@ class GaussianPossibility(Possibility, Arithmetic):
         Returns
         -------
         GaussianPossibility
+            Of ``(x_1 + ... + x_n) / n``.
         """
         check_copies(n)
         return type(self)(self._mean, n * self._precision)

@@ -31,6 +31,15 @@ class GridPossibility(Possibility, Arithmetic):
         The possibility of each point, in [0, 1]. They are divided by their maximum,
         since a grid can miss the mode. The default is ignorance.
 
+    See Also
+    --------
+    GaussianPossibility : Exact, and for several dimensions.
+
+    References
+    ----------
+    .. [1] N. M. Hieu, J. Houssineau, N. K. Chada and E. Delande, "Decoupling epistemic
+       and aleatoric uncertainties using possibility theory", poster.
+
     Examples
     --------
     >>> import numpy as np
@@ -109,6 +118,7 @@ class GridPossibility(Possibility, Arithmetic):
         Returns
         -------
         GridPossibility
+            A new function; this one is unchanged.
         """
         log_values = log_posterior(self._log_values, log_likelihood)
         return self._from_log(self._points, log_values)
@@ -127,6 +137,7 @@ class GridPossibility(Possibility, Arithmetic):
         Returns
         -------
         GridPossibility
+            Of ``(x_1 + ... + x_n) / n``.
         """
         check_copies(n)
         if n == 1:

@@ -36,11 +36,21 @@ def laplace_approximation(
     Returns
     -------
     GaussianPossibility
+        Its mean is the mode, and its precision the curvature there.
 
     Raises
     ------
     ValueError
         If the search finds no smooth peak inside the function's domain.
+
+    See Also
+    --------
+    GridPossibility : Keeps the exact shape, in one dimension.
+
+    References
+    ----------
+    .. [1] N. M. Hieu, J. Houssineau, N. K. Chada and E. Delande, "Decoupling epistemic
+       and aleatoric uncertainties using possibility theory", poster.
 
     Examples
     --------

@@ -186,13 +186,16 @@ class BaseScorer(TransformerMixin, BaseEstimator):
         X : array-like
             Whatever the classifier takes.
         y : array-like of shape (n_rows,)
+            The labels.
         sample_weight : array-like of shape (n_rows,), default=None
+            The weight of each row.
         **params : dict
             ``groups`` for ``cv``, and parameters for the classifier's ``fit``.
 
         Returns
         -------
         self
+            The fitted scorer.
         """
         return self._fit(self._as_sample(X, y, sample_weight, params))
 
@@ -202,10 +205,12 @@ class BaseScorer(TransformerMixin, BaseEstimator):
         Parameters
         ----------
         X : array-like
+            Whatever the classifier takes.
 
         Returns
         -------
         ndarray of shape (n_rows, n_scores)
+            One column for each of `get_feature_names_out`.
         """
         check_is_fitted(self)
         return self._scores(X)
@@ -221,11 +226,23 @@ class BaseScorer(TransformerMixin, BaseEstimator):
         """Fit, and score the training rows: out of fold, if ``cv`` is set.
 
         A model is over-confident on the rows that it was fitted on, so set ``cv``
-        when a later step learns from these scores. The parameters are `fit`'s.
+        when a later step learns from these scores.
+
+        Parameters
+        ----------
+        X : array-like
+            Whatever the classifier takes.
+        y : array-like of shape (n_rows,)
+            The labels.
+        sample_weight : array-like of shape (n_rows,), default=None
+            The weight of each row.
+        **params : dict
+            ``groups`` for ``cv``, and parameters for the classifier's ``fit``.
 
         Returns
         -------
         ndarray of shape (n_rows, n_scores)
+            One column for each of `get_feature_names_out`.
         """
         sample = self._as_sample(X, y, sample_weight, params)
         X, y = sample.X, sample.y
@@ -278,6 +295,7 @@ class BaseScorer(TransformerMixin, BaseEstimator):
         Returns
         -------
         ndarray of str objects
+            One name for each score.
         """
         check_is_fitted(self)
         if input_features is not None:
@@ -292,7 +310,13 @@ class BaseScorer(TransformerMixin, BaseEstimator):
         return np.array(self._column_names(), dtype=object)
 
     def get_metadata_routing(self) -> MetadataRouter:
-        """Describe how `fit` routes metadata to the classifier and the splitter."""
+        """Describe how `fit` routes metadata to the classifier and the splitter.
+
+        Returns
+        -------
+        MetadataRouter
+            For scikit-learn's metadata routing.
+        """
         return make_router(self, self.estimator, self.cv)
 
     def __sklearn_tags__(self) -> Tags:

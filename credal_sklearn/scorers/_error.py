@@ -59,6 +59,11 @@ class ErrorScorer(BaseScorer):
     feature_names_in_ : ndarray of shape (n_features,)
         Their names, if X had names.
 
+    See Also
+    --------
+    credal_sklearn.CredalStackingClassifier : Lets the second opinions change the label.
+    UncertaintyScorer : Measures that need no learning.
+
     Notes
     -----
     The regression sees the predicted class, the odds and margin of its probability,

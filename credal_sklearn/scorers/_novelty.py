@@ -46,6 +46,11 @@ class NoveltyScorer(BaseScorer):
     feature_names_in_ : ndarray of shape (n_features,)
         Their names, if X had names.
 
+    See Also
+    --------
+    credal_sklearn.monitoring.ShiftMonitor : Watches this score on a stream.
+    ErrorScorer : Ranks ordinary errors, which this does badly.
+
     Examples
     --------
     >>> from sklearn.datasets import load_iris

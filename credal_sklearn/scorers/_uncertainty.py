@@ -37,6 +37,17 @@ class UncertaintyScorer(BaseScorer):
     feature_names_in_ : ndarray of shape (n_features,)
         Their names, if X had names.
 
+    See Also
+    --------
+    ErrorScorer : Learns the classifier's errors.
+    BaseScorer : For a score that needs X, or has to learn.
+
+    References
+    ----------
+    .. [1] E. Hüllermeier, S. Destercke and M. H. Shaker, "Quantification of credal
+       uncertainty in machine learning: a critical analysis and empirical comparison",
+       UAI, 2022.
+
     Examples
     --------
     >>> from sklearn.datasets import load_iris

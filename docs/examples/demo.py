@@ -1,42 +1,43 @@
-"""Fit a credal forest, look at its intervals, abstain, and draw the curves."""
+"""Promise an error rate on digits, say why rows are referred, and draw the curves."""
 
-from pathlib import Path
-
-from sklearn.datasets import load_breast_cancer
+import numpy as np
+from sklearn.datasets import load_digits
+from sklearn.ensemble import RandomForestClassifier
 from sklearn.model_selection import train_test_split
 
 from credal_sklearn import (
     CredalRandomForestClassifier,
-    ErrorScorer,
+    CredalStackingClassifier,
     SelectiveClassifier,
-    compare_measures,
 )
+from credal_sklearn.plot import RiskCoverageDisplay
 
-data = load_breast_cancer()
-X, y = data.data, data.target_names[data.target]
-X_train, X_test, y_train, y_test = train_test_split(
-    X, y, test_size=0.4, stratify=y, random_state=0
-)
-model = SelectiveClassifier(coverage=0.85, random_state=0).fit(X_train, y_train)
-forest, decisions = model.estimator_, model.predict(X_test)
+X, X_new, y, y_new = train_test_split(*load_digits(return_X_y=True), random_state=0)
+classifiers = {
+    "plain forest": RandomForestClassifier(),
+    "credal forest": CredalRandomForestClassifier(smoothing="auto"),
+    "stack": CredalStackingClassifier(),
+}
 
-print("P(malignant)      truth      decision")
-intervals = forest.predict_interval(X_test)[:, 1]
-for row in intervals.mean(axis=1).argsort()[[10, 120, 140, 150, 215]]:
-    lower, upper = intervals[row]
-    print(f"[{lower:.3f}, {upper:.3f}]    {y_test[row]:<10} {decisions[row]}")
+print("With a promise of at most 1% errors:")
+print(f"{'':14}referred  wrong answers")
+ax = None
+for name, classifier in classifiers.items():
+    model = SelectiveClassifier(classifier, risk=0.01, random_state=0).fit(X, y)
+    decisions = model.decide(X_new)
+    wrong = (decisions.labels != y_new) & ~decisions.abstained
+    print(f"{name:14}{decisions.abstained.mean():8.1%}{wrong.sum():15}")
+    ax = RiskCoverageDisplay.from_estimator(
+        model, X_new, y_new, name=name, ax=ax, references=False
+    ).ax_
 
-accepted = ~model.predict_abstention(X_test)
-print(f"\nAccuracy on all {len(y_test)} rows: {forest.score(X_test, y_test):.3f}")
-accuracy = (decisions == y_test)[accepted].mean()
-print(f"Accuracy on the {accepted.sum()} accepted rows: {accuracy:.3f}\n")
+print("\nThe stack's most doubtful rows:\ntruth  label  its interval  reason")
+table = model.explain(X_new)
+for row in np.argsort(-table["score"])[:4]:
+    interval = f"[{table['lower'][row]:.2f}, {table['upper'][row]:.2f}]"
+    label, reason = table["label"][row], table["reason"][row] or "answered"
+    print(f"{y_new[row]:5}  {label:5}  {interval}  {reason}")
 
-measures = ["total_predictive", "entropy_gap", ErrorScorer()]
-comparison = compare_measures(
-    CredalRandomForestClassifier(), X, y, measures=measures, random_state=0
-)
-print(comparison)
-display = comparison.plot()
-display.figure_.set_size_inches(6.4, 3.8)
-display.figure_.savefig("demo.png", dpi=110)
-print(f"\nThe curves are in {Path('demo.png').resolve()}")
+ax.figure.set_size_inches(6.4, 3.4)
+ax.figure.savefig("demo.png", dpi=110)
+print("\nThe curves are in demo.png.")

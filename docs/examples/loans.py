@@ -1,4 +1,4 @@
-"""From a messy table to a stored model that defers its doubtful cases."""
+"""From a messy table to a stored model that lets few defaults through."""
 
 import joblib
 import numpy as np
@@ -8,12 +8,9 @@ from sklearn.model_selection import train_test_split
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder
 
-from credal_sklearn import (
-    CredalRandomForestClassifier,
-    ErrorScorer,
-    SelectiveClassifier,
-)
+from credal_sklearn import CredalRandomForestClassifier, SelectiveClassifier
 from credal_sklearn.metrics import selective_report
+from credal_sklearn.policies import Recall
 
 # Simulated loans: numbers and text, gaps in both, and one default in about eight.
 rng, n = np.random.default_rng(0), 8000
@@ -36,21 +33,22 @@ encoder = make_column_transformer(
 forest = CredalRandomForestClassifier(50, min_samples_leaf=3, novelty=0.01)
 model = SelectiveClassifier(
     make_pipeline(encoder, forest),
-    uncertainty=ErrorScorer(),
-    risk=0.03,
+    policy=Recall({"default": 0.95}),
     abstain_label="review",
     random_state=0,
 )
-model.fit(X_train, y_train)
-print(model.certificate_)
+print(model.fit(X_train, y_train).certificate_["promise"], end="\n\n")
 joblib.dump(model, "loans.joblib")
 
 # In production:
 model = joblib.load("loans.joblib")
-print(pd.Series(model.predict(X_new)).value_counts())
-odd = pd.DataFrame({"income": [5e7], "debt_ratio": [0.1], "purpose": ["car"]})
-print("An income unlike any in training:", model.predict(odd))
+applicants = pd.DataFrame(
+    {"income": [6e4, 3e4, 5e7], "debt_ratio": [0.1, 0.55, 0.1], "purpose": "car"}
+)
+reasons = model.explain(applicants)["reason"]
+for decision, reason in zip(model.predict(applicants), reasons, strict=True):
+    print(f"{decision:8}{reason or ''}")
 
 # Once the outcomes are known:
-would_be, abstained = model.estimator_.predict(X_new), model.predict_abstention(X_new)
-print(selective_report(y_new, would_be, abstained))
+decisions = model.decide(X_new)
+print("", selective_report(y_new, decisions.labels, decisions.abstained), sep="\n")

@@ -17,17 +17,17 @@ from credal_sklearn import (
 )
 from credal_sklearn import CredalRandomForestClassifier as Forest
 from credal_sklearn.sets import EnsembleCredalSet
+from tests.versions import HAS_CATEGORICAL, WEIGHTS_DRAW
 
 X_TOY, Y_TOY = [[0]] * 8 + [[1]] * 2, ["no"] * 8 + ["yes"] * 2
-HAS_CATEGORICAL = "categorical_features" in RandomForestClassifier().get_params()
 
 
-def counted(forest, X_train, y_train, X, once=False):
+def counted(forest, X_train, y_train, X, once=False, weights=1):
     """The class counts, (n, M, K), of the drawn rows that share each row's leaf."""
     leaves, train_leaves = forest.apply(X), forest.apply(X_train)
-    onehot = np.asarray(y_train)[:, None] == forest.classes_
+    onehot = (np.asarray(y_train) == forest.classes_[:, None]) * weights
     counts = [
-        1 * (leaves[:, [m]] == train_leaves[drawn, m]) @ onehot[drawn]
+        1 * (leaves[:, [m]] == train_leaves[drawn, m]) @ onehot.T[drawn]
         for m, drawn in enumerate(
             map(np.unique if once else np.array, forest.estimators_samples_)
         )
@@ -70,8 +70,10 @@ def test_the_papers_set_from_counted_rows(data, options, weighted, rng):
 
     def evidence(rows):
         """Proportions times the leaves' draws or, if weights drew, their rows."""
-        draws = counted(model.estimator_, X, y, rows)
-        sizes = counted(model.estimator_, X, y, rows, once=weighted).sum(axis=2)
+        forest, once = model.estimator_, weighted and WEIGHTS_DRAW
+        scales = weights if weighted and not WEIGHTS_DRAW else 1
+        draws = counted(forest, X, y, rows, weights=scales)
+        sizes = counted(forest, X, y, rows, once=once).sum(axis=2)
         return draws * (sizes / draws.sum(axis=2))[..., None]
 
     train, new = (laplace(evidence(rows), model.smoothing) for rows in (X, X_new))
@@ -208,12 +210,15 @@ def test_native_categorical_splits(rng):
 def test_one_heavy_row_is_one_row_of_evidence(ensemble, weight, routing, frozen):
     y = np.arange(200) // 199
     X, weights = y[:, None], weight and np.where(y, weight, 1)
-    with config_context(enable_metadata_routing=routing and frozen):
+    with config_context(enable_metadata_routing=routing and frozen and WEIGHTS_DRAW):
         if frozen:
             ensemble = FrozenEstimator(clone(ensemble).fit(X, y, sample_weight=weights))
     model = CredalEnsembleClassifier(ensemble, credal_set="dirichlet")
     lower, upper = model.fit(X, y, weights).predict_interval([[1]])[0, 1]
-    assert (lower, upper) == pytest.approx((1 / 3, 1))
+    if WEIGHTS_DRAW:
+        assert (lower, upper) == pytest.approx((1 / 3, 1))
+    else:  # As without weights: a third of the trees never drew the row.
+        assert (lower, upper) == pytest.approx((0.28, 0.68), abs=0.1)
 
 
 def test_a_frozen_forests_large_weights_are_no_evidence_either(data):
@@ -222,7 +227,10 @@ def test_a_frozen_forests_large_weights_are_no_evidence_either(data):
     expected = model.fit(X, y, np.full(200, 100)).predict_interval(X_new)
     frozen = FrozenEstimator(model.estimator_)
     found = CredalEnsembleClassifier(frozen, credal_set="dirichlet").fit(X_new, y[:60])
-    assert_allclose(found.predict_interval(X_new), expected)
+    # Where weights scale the draws, only the training rows could tell the two apart.
+    assert_allclose(
+        found.predict_interval(X_new), expected, atol=1e-9 if WEIGHTS_DRAW else 0.1
+    )
     assert np.diff(expected).mean() > 0.2
 
 

@@ -7,7 +7,6 @@ import warnings
 import joblib
 import numpy as np
 import pytest
-import sklearn
 import skops.io
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import BaseEstimator, clone
@@ -15,6 +14,7 @@ from sklearn.exceptions import InconsistentVersionWarning
 
 from tests.models import outputs
 from tests.releases.store import FOLDER, behaviour, fit, public_signatures
+from tests.versions import MINOR
 
 # Stored models keep these results, but they were wrong, and a new fit corrects them.
 CORRECTED = {"0.1.0": ["binary moved threshold"]}
@@ -28,8 +28,7 @@ def files(pattern):
 
 def load(path, read=joblib.load):
     """Open a file, if a scikit-learn of this minor version wrote it."""
-    minor = ".".join(sklearn.__version__.split(".")[:2])
-    if f"sklearn-{minor}." not in path.name:
+    if f"sklearn-{MINOR}." not in path.name:
         pytest.skip("stored under another scikit-learn")
     with warnings.catch_warnings(action="ignore", category=InconsistentVersionWarning):
         return read(path)

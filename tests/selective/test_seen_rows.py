@@ -137,6 +137,15 @@ def test_our_own_estimators_know_a_few_of_their_rows(make):
     assert model.fit(X_FRESH, Y_FRESH).certificate_["exact"]
 
 
+def test_all_training_rows_are_found_in_data_that_repeats(rng):
+    X = rng.integers(9, size=(2000, 3))
+    y = X[:, 0] > rng.integers(9, size=2000)
+    model = FrozenEstimator(PossibilisticLogisticRegression().fit(X[:300], y[:300]))
+    assert promising(model).fit(X[300:], y[300:]).certificate_["exact"]
+    with pytest.raises(ValueError, match="all of the frozen .* are among them"):
+        promising(model).fit(X[:1500], y[:1500])
+
+
 def test_a_doubtful_overlap_is_a_caveat():
     model, seen = promising(frozen(CREDAL)), TRAIN[:12]
     with pytest.warns(UserWarning, match="may not be new.* 12 of the 512") as caught:
