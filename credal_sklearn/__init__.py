@@ -12,7 +12,7 @@ from .predictions import Predictions, predict_details
 from .scorers import ErrorScorer, NoveltyScorer, UncertaintyScorer
 from .selective import SelectiveClassifier
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 __all__ = [
     "CredalEnsembleClassifier",

@@ -23,7 +23,7 @@ def expected_failures(estimator):
 
 
 @estimator_checks.parametrize_with_checks(
-    ESTIMATORS, expected_failed_checks=expected_failures, xfail_strict=False
+    ESTIMATORS, expected_failed_checks=expected_failures
 )
 def test_estimator_checks(estimator, check):
     check(estimator)

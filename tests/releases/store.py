@@ -4,6 +4,7 @@ Run ``python -m tests.releases.store`` at each release, under each scikit-learn 
 tests.
 """
 
+import copy
 import importlib
 import inspect
 import json
@@ -17,6 +18,8 @@ import numpy as np
 import sklearn
 import skops.io
 from scipy import sparse
+from scipy.spatial.distance import cdist
+from scipy.special import softmax
 from sklearn.base import BaseEstimator
 from sklearn.datasets import make_blobs
 from sklearn.ensemble import BaggingClassifier, ExtraTreesClassifier
@@ -27,12 +30,18 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 import credal_sklearn as cs
-from credal_sklearn import decisions, measures, metrics, possibility, sets
+from credal_sklearn import decisions, measures, metrics, policies, possibility, sets
+from credal_sklearn.monitoring import RiskMonitor, ShiftMonitor
+from credal_sklearn.predictions import Decisions
 
 FOLDER = Path(__file__).parent
 METHODS = ["predict", "predict_proba", "predict_interval", "predict_set", "transform"]
 METHODS += ["predict_uncertainty", "predict_abstention"]
 ATTRIBUTES = ["classes_", "threshold_", "policy_", "likelihoods_", "best_score_"]
+ATTRIBUTES += ["weights_"]
+FIELDS = ["labels", "uncertainty", "proba", "abstained", "label_sets"]
+IN_SKOPS = ["risk", "risk per class", "sparse novelty", "stack", "predictions"]
+IN_SKOPS += ["risk monitor", "shift monitor"]
 CERTIFIED = [
     "risk",
     "confidence",
@@ -50,10 +59,35 @@ def make_data():
     return X[:120], y[:120], X[120:], y[120:]
 
 
+def as_table(name, X):
+    """X, with a column of text and some missing values if the name asks for them."""
+    if "text" not in name:
+        return X
+    table = np.where(X < -5, np.nan, X).astype(object)
+    table[:, 0] = np.where(X[:, 0] > 0, "high", "low")
+    return table
+
+
 def fit(name, model, X, y):
     """Fit a model on the form of the data that its name asks for."""
-    X = sparse.csr_array(X.clip(0)) if "sparse" in name else X
+    X = sparse.csr_array(X.clip(0)) if "sparse" in name else as_table(name, X)
     return model.fit(X, y == 0 if "binary" in name else y)
+
+
+def is_positive(X):
+    return X[:, 0] > 0
+
+
+def make_policies():
+    return {
+        "Threshold": policies.Threshold(0.3),
+        "Coverage": policies.Coverage(0.7, per_class=True),
+        "Risk": policies.Risk(0.4),
+        "Recall": policies.Recall({0: 0.6}),
+        "Cost": policies.Cost(1 - np.eye(3), abstain_cost=0.2),
+        "Conformal": policies.Conformal(0.7, per_class=True, confidence=0.8),
+        "Shortlist": policies.Shortlist(policies.Coverage(0.5), 0.7),
+    }
 
 
 def make_estimators():
@@ -68,7 +102,14 @@ def make_estimators():
         return cs.CredalEnsembleClassifier(estimator, random_state=0, **options)
 
     eager = FixedThresholdClassifier(LogisticRegression(), threshold=0.05)
+    members = [("linear", LogisticRegression()), ("bayes", GaussianNB())]
     return {
+        **{f"with {name}": selective(policy=p) for name, p in make_policies().items()},
+        "segments": selective(policy=policies.Coverage(0.7), segment_by=is_positive),
+        "explained": selective(forest(novelty=0.2, smoothing="auto"), coverage=0.7),
+        "stack of text": cs.CredalStackingClassifier(novelty=0.2, random_state=0),
+        "stack": cs.CredalStackingClassifier(members, random_state=0),
+        "binary stack": cs.CredalStackingClassifier(members, random_state=0),
         "forest": forest(),
         "novelty": forest(novelty=0.2),
         "sparse novelty": forest(novelty=0.2),
@@ -98,12 +139,26 @@ def make_estimators():
     }
 
 
+def make_logs(X):
+    """Predictions that need no fitted model, by the distance to each class's centre."""
+    rows, y = make_data()[:2]
+    centres = [rows[y == label].mean(axis=0) for label in range(3)]
+    return cs.Predictions.from_proba(softmax(-cdist(X, centres), axis=1))
+
+
 def make_objects(X, y, X_new):
     with warnings.catch_warnings(action="ignore", category=UserWarning):
         objects = {name: fit(name, m, X, y) for name, m in make_estimators().items()}
     for name in ("forest", "novelty", "bagged trees", "logistic", "binary profile"):
         objects[f"sets of {name}"] = objects[name].predict_credal(X_new)
+    logs = make_logs(X)
+    objects |= {name: policy.fit(logs, y) for name, policy in make_policies().items()}
     return objects | {
+        "sets of a stack": objects["stack"].predict_credal(X_new),
+        "predictions": make_logs(X_new),
+        "decisions": objects["Shortlist"].decide(make_logs(X_new)),
+        "risk monitor": RiskMonitor(0.02).update(logs.labels != y),
+        "shift monitor": ShiftMonitor().fit(X[:80, 0]).update(X[80:, 0]),
         "sets by hand": sets.EnsembleCredalSet([[[0.2, 0.8], [0.6, 0.4]]]),
         "u65": metrics.make_selective_scorer("u65", rule="maximin"),
         "gaussian": possibility.GaussianPossibility([1.0], [[2.0]]),
@@ -122,17 +177,37 @@ def behaviour(name, objects, X, y):
         }
     if isinstance(thing, possibility.GaussianPossibility):
         return {"values": thing([[0.0], [1.0]])}
+    if isinstance(thing, cs.Predictions | Decisions):
+        return fields_of(thing)
+    if isinstance(thing, policies.Policy):
+        return fields_of(thing.decide(make_logs(X))) | promise_of(thing)
+    if isinstance(thing, RiskMonitor | ShiftMonitor):
+        news = y > 0 if isinstance(thing, RiskMonitor) else X[:, 0] + 20
+        monitor = copy.deepcopy(thing).update(news)
+        return {a: getattr(monitor, a) for a in ("n_seen_", "alarm_at_", "evidence_")}
     if callable(thing):
         return {"score": thing(objects["forest"], X, y), "repr": repr(thing)}
     if not isinstance(thing, BaseEstimator):
         return {"repr": repr(thing)}
+    X = as_table(name, X)
     said = {m: getattr(thing, m)(X) for m in METHODS if hasattr(thing, m)}
     said |= {a: getattr(thing, a) for a in ATTRIBUTES if hasattr(thing, a)}
     if hasattr(thing, "score"):
         said["score"] = thing.score(X, y == 0 if "binary" in name else y)
+    if isinstance(thing, cs.SelectiveClassifier):
+        said |= fields_of(thing.decide(X)) | promise_of(thing)
+        said["has a reason"] = [r is not None for r in thing.explain(X)["reason"]]
     if name.startswith("risk"):
         said |= {f"certificate {key}": thing.certificate_[key] for key in CERTIFIED}
     return said | {"parameters": sorted(thing.get_params())}
+
+
+def fields_of(record):
+    return {name: getattr(record, name) for name in FIELDS if hasattr(record, name)}
+
+
+def promise_of(thing):
+    return {"exact": (thing.certificate_ or {}).get("exact")}
 
 
 def public_signatures():
@@ -165,7 +240,7 @@ def main():
     X, y, X_new, y_new = data = make_data()
     objects = make_objects(X, y, X_new)
     stem = FOLDER / f"{cs.__version__}-objects-sklearn-{sklearn.__version__}"
-    few = {name: objects[name] for name in ("risk", "risk per class", "sparse novelty")}
+    few = {name: objects[name] for name in [*IN_SKOPS, *make_policies()]}
     skops.io.dump(few, f"{stem}.skops", compression=ZIP_DEFLATED)
     said = {name: behaviour(name, objects, X_new, y_new) for name in objects}
     joblib.dump((objects, said, data), f"{stem}.joblib", compress=9)
@@ -177,4 +252,5 @@ def main():
 
 
 if __name__ == "__main__":
-    main()
+    # Stored functions must be known by this module's name, and not as __main__'s.
+    importlib.import_module(__spec__.name).main()
