@@ -78,12 +78,12 @@ def growth(args):
     write_table(args, "growth", ["work", *columns], rows)
 
 
-def simulate_text(n_train, n_test, n_words=20_000, length=60):
+def simulate_text(n_classes, n_train, n_test, n_words=20_000, length=60):
     """Counts of words under Zipf's law; a tenth follow the class's own ranking."""
     rng, n_rows = np.random.default_rng(0), n_train + n_test
-    y, odds = rng.integers(2, size=n_rows), 1 / np.arange(10, n_words + 10)
+    y, odds = rng.integers(n_classes, size=n_rows), 1 / np.arange(10, n_words + 10)
     words = rng.choice(n_words, (n_rows, length), p=odds / odds.sum())
-    rankings = np.array([rng.permutation(n_words) for _ in range(2)])
+    rankings = np.array([rng.permutation(n_words) for _ in range(n_classes)])
     words = np.where(rng.random(words.shape) < 0.1, rankings[y[:, None], words], words)
     cells = np.arange(n_rows).repeat(length), words.ravel()
     X = sparse.csr_matrix((np.ones(words.size), cells), shape=(n_rows, n_words))
@@ -109,12 +109,15 @@ def wide_costs(X, y, rows, n_trees):
 
 def wide(args):
     shrink = 10 if args.quick else 1
-    text = simulate_text(30_000 // shrink, 5000 // shrink)
     dense = simulate(2, 3000 // shrink, 5000 // shrink, n_features=300)
     rows = [
-        ["sparse, 30,000 × 20,000, 10 trees", *wide_costs(*text, 10)],
-        ["dense, 3,000 × 300, 100 trees", *wide_costs(*dense, 100)],
+        [
+            f"sparse, 30,000 × 20,000, 10 trees, {n} classes",
+            *wide_costs(*simulate_text(n, 30_000 // shrink, 5000 // shrink), 10),
+        ]
+        for n in (2, 20)
     ]
+    rows.append(["dense, 3,000 × 300, 100 trees", *wide_costs(*dense, 100)])
     header = ["data", "peak in `fit`", "model", *(f"prediction, {p}" for p in PATHS)]
     write_table(args, "wide", header, rows)
 

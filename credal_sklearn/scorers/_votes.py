@@ -5,7 +5,7 @@ import numpy as np
 from .._trees.draws import count_draws, has_out_of_bag_rows
 from .._trees.leaves import LeafTable
 from .._trees.walk import BYTES_PER_TREE, find_all_leaves, read_trees
-from .._utils.arrays import dot
+from .._utils.arrays import blocks, dot
 from .._utils.rows import row_chunks
 from .._utils.sums import mix_rows
 from .._utils.typing import Data, Floats, Ints
@@ -33,8 +33,12 @@ def count_votes(batch: Batch, table: LeafTable | None) -> Floats:
         return np.hstack(odds)
     forest = Forest(batch.classifier)
     leaves = forest.leaves(batch, table["layout"])
-    shares = np.full(leaves.shape, 1 / leaves.shape[1])
-    return _tree_features(forest, table, leaves, shares, batch.columns)
+    features = []
+    for rows in blocks(*leaves.shape):
+        reached, columns = leaves[rows], batch.columns[rows]
+        shares = np.full(reached.shape, 1 / reached.shape[1])
+        features.append(_tree_features(forest, table, reached, shares, columns))
+    return np.concatenate(features)
 
 
 def out_of_bag_votes(
