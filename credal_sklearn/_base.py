@@ -8,9 +8,15 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from sklearn.base import BaseEstimator, ClassifierMixin
 
-from ._utils.fingerprints import Fingerprints, hash_rows, remember
+from ._utils.fingerprints import (
+    Fingerprints,
+    fine_columns,
+    hash_roughly,
+    hash_rows,
+    remember,
+)
 from ._utils.rows import Arrays, map_chunks
-from ._utils.typing import Bools, Data, Floats, Labels
+from ._utils.typing import Bools, Data, Floats, Ints, Labels
 from ._utils.validation import check_fitted
 from .decisions import get_rule
 from .measures import Measure, get_measure
@@ -26,6 +32,7 @@ class BaseCredalClassifier(ClassifierMixin, BaseEstimator, ABC):
 
     classes_: Labels
     _fingerprints: Fingerprints | None = None
+    _outline: tuple[Ints, Fingerprints] | None = None
 
     @abstractmethod
     def _summarize_sets(self, X: Data) -> Arrays:
@@ -41,7 +48,11 @@ class BaseCredalClassifier(ClassifierMixin, BaseEstimator, ABC):
 
     def _remember_rows(self, X: Data, used: Bools | slice = slice(None)) -> None:
         """Note the training rows, so that no promise is calibrated on them."""
-        self._fingerprints = remember(hash_rows(X)[used])
+        self._fingerprints, self._outline = remember(hash_rows(X)[used]), None
+        # In a Pipeline the rows may come back changed: rounded otherwise, or with some
+        # columns encoded otherwise than in fit, as by a TargetEncoder.
+        if len(columns := fine_columns(X)) > 1:
+            self._outline = columns, remember(hash_roughly(X, columns)[used])
 
     def _center(self, X: Data) -> Floats:
         """The centres for a chunk of X; override it if they have a short cut."""

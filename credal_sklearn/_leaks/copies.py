@@ -17,6 +17,11 @@ from .._utils.typing import Bools, Data, Ints, Labels
 
 _CHANCE = 1e-4
 _MIN_ROWS = 20
+# The most rows that repeat in an honest table of fine values, and the most that one of
+# them counts, so that a very common row is no evidence.
+_NATURAL_SHARE, _MAX_VOTES = 0.4, 10
+# How many times more often than by chance honest rows agree in both halves at once.
+_MAX_DEPENDENCE = 10
 
 
 class Copies(NamedTuple):
@@ -43,9 +48,8 @@ def count_made_copies(
             n_twins = recall(memory, hashes[test])
         found.append((test, n_twins, n_twins + _count_in(hashes[test], hashes[test])))
     rows, n_twins, totals = map(np.concatenate, zip(*found, strict=True))
-    # Distinct rows are judged, so that one very common row is no evidence.
-    first = np.unique(hashes[rows], return_index=True)[1]
-    if not _look_made(X, rows[first], y[rows[first]], totals[first]):
+    _, first, held = np.unique(hashes[rows], return_index=True, return_counts=True)
+    if not _look_made(X, y, rows[first], totals[first], held):
         return Copies(len(rows))
     return Copies(len(rows), int(np.count_nonzero(n_twins)), len(rows) - len(first))
 
@@ -55,21 +59,46 @@ def _count_in(among: Ints, hashes: Ints) -> Ints:
     return np.searchsorted(among, hashes, "right") - np.searchsorted(among, hashes)
 
 
-def _look_made(X: Data, rows: Ints, labels: Labels, totals: Ints) -> bool:
-    """Judge distinct rows, each of which stands ``totals`` times in the data."""
-    copied = totals > 1
+def _look_made(X: Data, y: Labels, rows: Ints, totals: Ints, held: Ints) -> bool:
+    """Judge distinct rows, which stand ``totals`` times in all and ``held`` out."""
+    copied, labels = totals > 1, y[rows]
     if len(rows) >= _MIN_ROWS and np.gcd.reduce(totals) > 1:
         return True  # The whole table stands several times.
+    held = held.clip(max=_MAX_VOTES)
+    is_many = _exceeds(held[copied].sum(), held.sum(), _NATURAL_SHARE)
+    if is_many and not _could_coincide(take_rows(X, rows), copied):
+        return True
     for label in np.unique(labels[copied]):
         own = labels == label
-        # Half of all rows is beyond natural repeats. So is a class that has many times
-        # the share of the others, as after oversampling.
+        # Half of a class is beyond natural repeats. So is many times the share of the
+        # other classes, as after oversampling.
         others = (copied[~own].sum() + 2) / (np.count_nonzero(~own) + 2)
         usual = min(0.5, 0.05 + 4 * others)
-        is_many = binom.sf(copied[own].sum() - 1, own.sum(), usual) < _CHANCE
-        if is_many and not _could_coincide(take_rows(X, rows[own]), copied[own]):
+        if not _exceeds(copied[own].sum(), own.sum(), usual):
+            continue
+        if not _could_coincide(take_rows(X, rows[own]), copied[own]):
+            return True
+        stands_out = copied[own].sum() >= max(_MIN_ROWS, 2 * others * own.sum())
+        if stands_out and _repeats_whole(take_rows(X, np.flatnonzero(y == label))):
             return True
     return False
+
+
+def _exceeds(n_copied: int, n_rows: int, share: float) -> bool:
+    return bool(binom.sf(n_copied - 1, n_rows, share) < _CHANCE)
+
+
+def _halves(X: Data) -> list[Ints]:
+    return [hash_rows(X, slice(start, None, 2)) for start in (0, 1)]
+
+
+def _repeats_whole(X: Data) -> bool:
+    """Whether far more pairs of rows are equal than their two halves would suggest."""
+    whole, left, right = (
+        (_count_in(hashes, hashes) - 1).mean() / (len(hashes) - 1)
+        for hashes in (hash_rows(X), *_halves(X))
+    )
+    return bool(whole > _MAX_DEPENDENCE * left * right)
 
 
 def _could_coincide(X: Data, copied: Bools) -> bool:
@@ -82,5 +111,4 @@ def _could_coincide(X: Data, copied: Bools) -> bool:
         return True
     if shape[1:] in ((), (1,)):  # Texts do not coincide; one number may.
         return not isinstance(np.asarray(take_rows(X, slice(1))).flat[0], str)
-    halves = (hash_rows(X, slice(start, None, 2)) for start in (0, 1))
-    return all(len(np.unique(half)) < 0.95 * len(copied) for half in halves)
+    return all(len(np.unique(half)) < 0.95 * len(copied) for half in _halves(X))

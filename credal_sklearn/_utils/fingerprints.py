@@ -9,7 +9,7 @@ import numpy as np
 from scipy import sparse
 
 from .arrays import blocks
-from .rows import count_rows, take_columns
+from .rows import count_rows, take_columns, take_rows
 from .typing import Data, Ints
 
 _MAX_REMEMBERED = 8192
@@ -39,6 +39,15 @@ def remember(hashes: Ints) -> Fingerprints:
     )
 
 
+def merge(old: Fingerprints, new: Fingerprints) -> Fingerprints:
+    """The rows of two batches; one that is in both is taken to be the same row."""
+    hashes = np.union1d(old["hashes"], new["hashes"])
+    hashes = hashes[hashes <= min(old["ceiling"], new["ceiling"])]
+    both = remember(hashes.repeat(np.maximum(recall(old, hashes), recall(new, hashes))))
+    both["ceiling"] = min(both["ceiling"], old["ceiling"], new["ceiling"])
+    return both
+
+
 def recall(fingerprints: Fingerprints, hashes: Ints) -> Ints:
     """How many remembered rows have each of these hashes."""
     known = fingerprints["hashes"]
@@ -64,6 +73,30 @@ def hash_rows(X: Data, columns: slice = slice(None)) -> Ints:
     for rows, used, codes in _pieces(X):
         sums[rows] += codes @ keys[used]
     return (_scramble(sums) >> 1).astype(np.int64)
+
+
+def fine_columns(X: Data) -> Ints:
+    """A few columns of a dense table in which hardly any value comes twice."""
+    if sparse.issparse(X) or len(getattr(X, "shape", ())) != 2:
+        return np.arange(0)
+    columns = np.arange(0, X.shape[1], X.shape[1] // 64 + 1)
+    sample = take_rows(X, np.arange(0, X.shape[0], X.shape[0] // 200 + 1))
+    codes = np.sort(_rough_codes(sample, columns), axis=0)
+    n_repeats = (codes[1:] == codes[:-1]).sum(axis=0)
+    return columns[n_repeats < 0.1 * len(codes)][:8]
+
+
+def hash_roughly(X: Data, columns: Ints) -> Ints:
+    """A hash of the leading digits in some columns."""
+    return hash_rows(_rough_codes(X, columns))
+
+
+def _rough_codes(X: Data, columns: Ints) -> Ints:
+    X = X if hasattr(X, "columns") else np.asarray(X)
+    codes = np.empty((X.shape[0], len(columns)), dtype=np.uint64)
+    for rows, used, piece in _pieces(take_columns(X, columns)):
+        codes[rows, used] = piece
+    return (codes + 2**9) >> 10  # This keeps 13 of a number's 23 binary places.
 
 
 def _pieces(X: Data) -> Iterator[tuple[slice, slice, Any]]:

@@ -1,5 +1,6 @@
 """The segment of each row, such as a region or a product line."""
 
+from datetime import UTC, date, datetime, timedelta
 from typing import Any
 
 import numpy as np
@@ -20,7 +21,9 @@ def as_segments(segments: ArrayLike, name: str = "segments") -> Labels:
         return np.where(np.isnat(values), None, text.astype(str))  # type: ignore[call-overload]
     if values.dtype.kind == "f":
         missing = np.isnan(values)
-        return np.where(missing, None, values) if missing.any() else values.copy()  # type: ignore[call-overload]
+        if not missing.any():
+            return values.copy()
+        values = as_column(segments, name, object)  # Nullable integers stay integers.
     given = values.tolist()
     try:
         plain = {value: _plain(value) for value in set(given)}
@@ -33,9 +36,15 @@ def _plain(value: Any) -> Any:
     # NaN and NaT differ from themselves, and pandas' NA will not say.
     if value is None or not isinstance(same := value == value, bool | np.bool_):
         return None
-    value = value.item() if isinstance(value, np.generic) else value
     if not same:
         return None
+    if isinstance(value, datetime) and value.tzinfo is not None:
+        value = value.astimezone(UTC).replace(tzinfo=None)
+    if isinstance(value, date | np.datetime64):
+        return str(np.datetime64(value).astype("M8[s]"))
+    if isinstance(value, timedelta | np.timedelta64):
+        return str(np.timedelta64(value).astype("m8[s]"))
+    value = value.item() if isinstance(value, np.generic) else value
     return value if isinstance(value, str | int | float) else str(value)
 
 

@@ -31,6 +31,7 @@ from .._trees.members import (
 from .._trees.novelty import ignorance, learn_novelty, novelty_of
 from .._trees.walk import BYTES_PER_TREE, find_leaves, read_trees
 from .._utils.arrays import blocks
+from .._utils.fingerprints import merge
 from .._utils.inputs import copy_input_attributes
 from .._utils.rows import Arrays, iter_chunks, take_rows
 from .._utils.sums import mix_rows
@@ -123,7 +124,8 @@ class BaseCredalEnsemble(BaseCredalClassifier):
                 "The frozen ensemble has several outputs; it may have one."
             )
         self._leaves = self._leaf_probas = self._leaf_bounds = self._boxes = None
-        self._fingerprints = None
+        earlier = self._fingerprints if getattr(self, "warm_start", False) else None
+        self._fingerprints = self._outline = None
         self._delta = float(self.delta)
         self.likelihoods_ = self.novelty_threshold_ = self.novelty_scale_ = None
         if has_leaves(ensemble):
@@ -135,6 +137,8 @@ class BaseCredalEnsemble(BaseCredalClassifier):
         learns = self.credal_set == "prior" or self.novelty is not None
         if learns or not isinstance(estimator, FrozenEstimator):
             self._remember_rows(X, weights > 0)
+        if earlier and self._fingerprints:
+            self._fingerprints = merge(earlier, self._fingerprints)
         return self
 
     @property

@@ -6,6 +6,7 @@ They see arrays only, so they serve logged probabilities as well as a model insi
 
 from ..predictions import Decisions as Decisions
 from ._base import Policy
+from ._base import with_caveats as with_caveats
 from ._cheapest import CheapestThreshold as CheapestThreshold
 from ._conformal import Conformal
 from ._cost import Cost

@@ -126,8 +126,10 @@ class Policy(BaseEstimator, metaclass=ABCMeta):
     def _add_caveats(self, caveats: list[str]) -> None:
         """Say in the certificate, if there is one, why it has no proof."""
         if caveats and (certificate := self.certificate_) is not None:
-            words = [certificate.get("promise", ""), "This is not exact.", *caveats]
-            self.certificate_ = certificate | {
-                "promise": " ".join(words),
-                "exact": False,
-            }
+            self.certificate_ = with_caveats(certificate, caveats)
+
+
+def with_caveats(certificate: dict[str, Any], caveats: list[str]) -> dict[str, Any]:
+    """A copy that says why it has no proof."""
+    words = [certificate.get("promise", ""), "This is not exact.", *caveats]
+    return certificate | {"promise": " ".join(words), "exact": False}

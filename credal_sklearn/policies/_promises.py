@@ -80,7 +80,7 @@ def write_certificate(
         chance = f"With probability at least {percent(confidence)}"
     names = rows.segment_names
     where = "" if names is None else f", in each of the {len(names)} segments"
-    certificate = {
+    certificate: dict[str, Any] = {
         "promise": f"{chance} over the draw of the calibration rows{where}, {claim}. "
         "Future rows must be drawn as those were: independently, from one population.",
         "exact": True,
@@ -89,6 +89,12 @@ def write_certificate(
         **({} if names is None else {"segments": names}),
         "confidence": confidence,
     }
+    if rows.by_group:
+        certificate["per_group"] = True
+        certificate["promise"] += (
+            " A row here is one picked at random from a new group, so a large group "
+            "counts no more than a small one."
+        )
     return {key: plain(value) for key, value in (certificate | figures).items()}
 
 

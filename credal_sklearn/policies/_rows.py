@@ -35,6 +35,7 @@ class Calibration:
     segments: Ints  # places in ``segment_names``; 0 if there are none
     segment_names: list[Any] | None
     given_per_row: float  # the rows that fit received, for each one of these
+    by_group: bool = False  # whether each row stands for a group
 
     def __len__(self) -> int:
         return len(self.y)
@@ -94,6 +95,7 @@ def read_rows(
         segments,
         names,
         n_given / len(labels),
+        groups is not None,
     )
     if groups is None:
         return rows

@@ -25,6 +25,7 @@ class SegmentedPolicy(Policy):
     classes_: Labels
     score_name_: str | None
     segments_: list[Any] | None
+    _on_sets: bool | None = None
 
     def fit(
         self,
@@ -108,7 +109,7 @@ class SegmentedPolicy(Policy):
         groups = groups if self.promises else None
         rows = read_rows(predictions, y, sample_weight, groups, n_given)
         self.classes_, self.score_name_ = predictions.classes, predictions.score_name
-        self.segments_ = rows.segment_names
+        self.segments_, self._on_sets = rows.segment_names, predictions._on_sets
         self._calibrate(rows)
         return self
 

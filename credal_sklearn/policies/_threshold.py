@@ -33,6 +33,14 @@ class ThresholdPolicy(SegmentedPolicy):
     def _decide(
         self, predictions: Predictions, segments: Ints
     ) -> tuple[Ints, Bools, bool]:
+        if {self._on_sets, predictions._on_sets} == {True, False}:
+            kinds = "plain probabilities", "credal sets"
+            ours, theirs = kinds[::-1] if self._on_sets else kinds
+            raise ValueError(
+                f"The policy was fitted on the score {self.score_name_!r} of {ours}; "
+                f"these predictions have that of {theirs}. Log the model's own scores, "
+                "and give them to from_proba as uncertainty."
+            )
         limits = self._limits(predictions, segments)
         is_accepted = (predictions.uncertainty <= limits) & (limits > -np.inf)
         return predictions.columns, ~is_accepted, True
@@ -133,7 +141,11 @@ class Threshold(ThresholdPolicy):
                 f"threshold must be a number, or one for each of the {width} classes; "
                 f"got {self.threshold!r}."
             )
-        table = np.full((rows.n_segments, width), self.threshold, dtype=float)
+        given: Any = self.threshold
+        # A Series that is indexed by the classes is read by name.
+        if hasattr(given, "loc") and set(given.index) == set(self.classes_):
+            given = [dict(given.items())[label] for label in self.classes_]
+        table = np.full((rows.n_segments, width), given, dtype=float)
         self.threshold_ = self._shape(table, self.per_class)
 
 

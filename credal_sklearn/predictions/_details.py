@@ -7,6 +7,7 @@ from typing import Any, TypeAlias
 import numpy as np
 from sklearn.utils import check_array
 
+from .._utils.inputs import in_fitted_order
 from .._utils.rows import Arrays, as_indexable, count_rows
 from .._utils.typing import Data, Estimator, Floats, Ints
 from .._utils.wrappers import last_step, thaw, unwrap
@@ -21,7 +22,7 @@ from ..measures import (
 from ..sets import ProbabilityIntervals
 from ._batch import Batch, map_batches
 from ._models import BaseSelective, is_credal, last_classifier
-from ._predictions import Predictions
+from ._predictions import Predictions, depends_on_sets
 
 BatchScore: TypeAlias = Callable[[Batch], Floats]
 
@@ -75,6 +76,7 @@ def predict_details(
     selective, X = unwrap(model, X)
     if uncertainty is None:
         return selective._predict_details(X)
+    X = in_fitted_order(selective, X)
     predictions, _ = describe_rows(selective, X, score, score_name(source))
     segments = selective._segments(X)
     return predictions._with_classes(selective.classes_)._replace(segments=segments)
@@ -105,12 +107,14 @@ def describe_rows(
 
     classes, arrays = map_batches(model, X, describe)
     scores, columns, *others = arrays if callable(score) else (score, *arrays)
+    matters = callable(score) and depends_on_sets(name)
     predictions = Predictions._of(
         classes=classes,
         columns=columns,
         uncertainty=_one_column(scores, len(columns), name),
         proba=others.pop(0) if proba else None,
         score_name=name,
+        _on_sets=is_credal(model) if matters else None,
     )
     return predictions, tuple(others)
 

@@ -64,6 +64,8 @@ class Predictions:
     proba: Floats | None
     segments: Labels | None
     score_name: str | None
+    # Whether the score was taken of credal sets, where that is known and matters.
+    _on_sets: bool | None = None
 
     def __init__(
         self,
@@ -139,6 +141,7 @@ class Predictions:
             proba=proba,
             segments=None if segments is None else as_segments(segments),
             score_name=name,
+            _on_sets=False if depends_on_sets(name) else None,
         )
 
     @property
@@ -220,6 +223,11 @@ def check_predictions(predictions: Any) -> None:
             f"predictions must be Predictions; got {type(predictions).__name__}. Use "
             "predict_details(model, X) or Predictions.from_proba(proba)."
         )
+
+
+def depends_on_sets(score_name: str | None) -> bool:
+    """Whether the score may differ between a credal set and its centre."""
+    return score_name not in (None, "least_confidence", "margin", "entropy")
 
 
 def most_probable(proba: Floats) -> Ints:

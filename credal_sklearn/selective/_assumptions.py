@@ -5,13 +5,17 @@ proof, a caveat enters the certificate.
 """
 
 import numpy as np
+from sklearn.pipeline import Pipeline
 
 from .._crossfit import Sample
 from .._leaks.copies import count_made_copies
-from .._leaks.frozen import find_leak, fingerprints_of, frozen_parts
+from .._leaks.frozen import find_leak, fingerprints_of
+from .._leaks.parts import frozen_parts
 from .._utils.caller import warn_caller
+from .._utils.fingerprints import hash_rows
 from .._utils.splits import Splits, code_groups
-from .._utils.typing import Ints
+from .._utils.typing import Data, Estimator, Ints
+from .._utils.wrappers import nesting, pipeline_steps
 from ._holdout import Pair
 
 _FOLDS = (
@@ -63,7 +67,10 @@ def find_caveats(
 def _find_copies(
     fitted: Pair, sample: Sample, splits: Splits, rows: Ints
 ) -> str | None:
-    counts = count_made_copies(sample.X, sample.y, splits or [(rows[:0], rows)])
+    splits = splits or [(rows[:0], rows)]
+    counts = count_made_copies(sample.X, sample.y, splits)
+    if not any(counts[1:]) and (X := _without_ids(fitted.model, sample.X)) is not None:
+        counts = count_made_copies(X, sample.y, splits)
     for whole in fitted:
         for part, X in frozen_parts(whole, sample.X):
             if not counts.of_training and (memory := fingerprints_of(part)):
@@ -79,6 +86,19 @@ def _find_copies(
             f"{counts.of_each_other} of {counts.checked} calibration rows are copies "
             "of other calibration rows, as after duplicating or oversampling."
         )
+    return None
+
+
+def _without_ids(model: Estimator, X: Data) -> Data | None:
+    """X after the first step of a Pipeline that makes many of its rows equal."""
+    pipeline = next((m for m in nesting(model) if isinstance(m, Pipeline)), None)
+    if pipeline is None:
+        return None
+    counts = []
+    for _, seen in pipeline_steps(pipeline, X):
+        counts.append(len(np.unique(hash_rows(seen))))
+        if counts[-1] < 0.95 * counts[0]:
+            return seen
     return None
 
 

@@ -6,8 +6,10 @@ import numpy as np
 from sklearn.frozen import FrozenEstimator
 
 from .._crossfit import Sample
+from .._utils.caller import warn_caller
 from .._utils.rows import take_rows
 from .._utils.segments import group_segments
+from .._utils.text import first_few, quote
 from .._utils.typing import Ints, Labels
 from ..policies import Policy, fit_policy, refuse_weights
 from ..predictions import Predictions, classes_of
@@ -45,6 +47,8 @@ def calibrate(
     fitted, parts, rows = fit_and_hold_out(pair, sample, splits, n_jobs)
     caveats = find_caveats(fitted, sample, trained_on, rows, promise)
 
+    if segments is not None:
+        _warn_of_lost_segments(segments, rows)
     classes, metadata = _classes(fitted, sample.y), sample.metadata.take(rows)
     held_out = Predictions._join([part._with_classes(classes) for part in parts])
     fit_policy(
@@ -73,6 +77,16 @@ def _fit_without_holding_out(
     shown = shown._replace(segments=None if segments is None else segments[rows])
     fit_policy(policy, shown, shown.labels)
     return Calibrated(fitted, slice(None), classes)
+
+
+def _warn_of_lost_segments(segments: Labels, held_out: Ints) -> None:
+    names, places = group_segments(segments)
+    if (lost := np.setdiff1d(places, places[held_out])).size:
+        warn_caller(
+            f"No calibration row is in segment "
+            f"{first_few([quote(names[place]) for place in lost])}, so all its rows "
+            "will be referred. Give more of them, or join it to another segment."
+        )
 
 
 def _classes(fitted: Pair, y: Labels) -> Labels:

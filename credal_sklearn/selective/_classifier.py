@@ -27,7 +27,7 @@ from .._utils.validation import (
 )
 from ..decisions import get_rule
 from ..metrics import accuracy_rejection_auc
-from ..policies import Policy, restore_threshold
+from ..policies import Policy, restore_threshold, with_caveats
 from ..predictions import (
     BaseSelective,
     Decisions,
@@ -257,7 +257,14 @@ class SelectiveClassifier(
 
     @threshold_.setter
     def threshold_(self, threshold: float | Floats) -> None:
-        self.fitted_policy_.threshold_ = threshold  # type: ignore[attr-defined]
+        policy = self.fitted_policy_
+        if not hasattr(policy, "threshold_"):
+            raise AttributeError(f"{type(policy).__name__} has no threshold_ to set.")
+        policy.threshold_ = threshold
+        caveats = ["The threshold has been changed since, which voids it."]
+        policy._add_caveats(caveats)
+        if (ours := self.certificate_) is not None:
+            self.certificate_ = type(ours)(with_caveats(ours, caveats))
 
     def predict(self, X: Data) -> Labels:
         """Predict a class, or ``abstain_label_`` where the model abstains.

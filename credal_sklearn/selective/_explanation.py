@@ -51,7 +51,7 @@ def explain_rows(selective: Estimator, X: Data) -> dict[str, Any]:
     rivals, names = proba.argmax(axis=1), [quote(label) for label in classes]
     referred = np.asarray(decisions.abstained)
     if grounds.reads_score and isinstance(thaw(scorer), NoveltyScorer):
-        is_strange = np.ones(len(rows), dtype=bool)
+        is_strange = is_strange | np.isfinite(grounds.thresholds)
     strange = np.flatnonzero(referred & is_strange)
     columns, details = _name_columns(selective, X, strange)
     is_foreign = grounds.reads_score and not _is_about_the_label(thaw(scorer))
@@ -132,7 +132,11 @@ def _name_columns(
 def _list_labels(classes: Any, sets: Bools, proba: Floats | None) -> list[list[Any]]:
     """Each row's list, the most probable label first."""
     order = np.argsort(np.negative(proba), axis=1, kind="stable")  # type: ignore[arg-type]
-    return [classes[o[kept[o]]].tolist() for o, kept in zip(order, sets, strict=True)]
+    # As Python values, times in nanoseconds would be integers.
+    labels = list(classes) if classes.dtype.kind in "mM" else classes.tolist()
+    return [
+        [labels[k] for k in o[kept[o]]] for o, kept in zip(order, sets, strict=True)
+    ]
 
 
 def _show(value: float) -> str:

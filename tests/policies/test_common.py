@@ -133,7 +133,11 @@ def test_bad_rows_are_refused_and_change_nothing(policy):
 def test_a_promise_counts_each_group_once(policy):
     rows = np.tile(np.arange(300), 4)
     grouped = clone(policy).fit(LOGGED[rows], Y[rows], groups=rows.astype(str))
-    assert grouped.certificate_ == clone(policy).fit(LOGGED[:300], Y[:300]).certificate_
+    plain = clone(policy).fit(LOGGED[:300], Y[:300]).certificate_
+    words = grouped.certificate_["promise"]
+    assert words.startswith(plain["promise"])
+    assert "from a new group" in words
+    assert grouped.certificate_ == plain | {"promise": words, "per_group": True}
 
 
 @pytest.mark.parametrize(

@@ -11,6 +11,7 @@ from scipy import sparse
 from sklearn import config_context
 from sklearn.base import clone
 from sklearn.calibration import CalibratedClassifierCV
+from sklearn.compose import make_column_transformer
 from sklearn.datasets import make_classification
 from sklearn.ensemble import (
     BaggingClassifier,
@@ -19,6 +20,7 @@ from sklearn.ensemble import (
     VotingClassifier,
 )
 from sklearn.feature_extraction.text import CountVectorizer
+from sklearn.feature_selection import RFE
 from sklearn.frozen import FrozenEstimator
 from sklearn.model_selection import (
     FixedThresholdClassifier,
@@ -27,9 +29,10 @@ from sklearn.model_selection import (
     RepeatedKFold,
     ShuffleSplit,
 )
+from sklearn.multiclass import OneVsRestClassifier
 from sklearn.naive_bayes import GaussianNB, MultinomialNB
 from sklearn.pipeline import make_pipeline, make_union
-from sklearn.preprocessing import FunctionTransformer, StandardScaler
+from sklearn.preprocessing import FunctionTransformer, StandardScaler, TargetEncoder
 from sklearn.tree import DecisionTreeClassifier
 
 from credal_sklearn import (
@@ -93,6 +96,8 @@ TREES = {
     "credal": lambda: CredalEnsembleClassifier(frozen(PLAIN)),
     "calibrated": lambda: CalibratedClassifierCV(frozen(PLAIN)),
     "threshold": lambda: FixedThresholdClassifier(frozen(PLAIN), threshold=0.4),
+    "one against the rest": lambda: frozen(OneVsRestClassifier(PLAIN)),
+    "selector": lambda: frozen(RFE(PLAIN, n_features_to_select=7)),
     "voting": lambda: frozen(VotingClassifier([("a", PLAIN)], voting="soft")),
 }
 
@@ -112,11 +117,34 @@ def test_a_cv_that_holds_out_only_new_rows_is_fine():
     assert model.certificate_["n_calibration"] == 250
 
 
+def warm_forest():
+    forest = clone(CREDAL).set_params(warm_start=True).fit(X[TRAIN], y[TRAIN])
+    rest = np.delete(np.arange(1000), TRAIN)
+    return FrozenEstimator(forest.set_params(n_estimators=12).fit(X[rest], y[rest]))
+
+
+def jitter(X):
+    return X + 1e-6 * np.random.default_rng(len(X)).normal(size=X.shape)
+
+
+def behind(step):
+    return frozen(make_pipeline(step, CREDAL))
+
+
+ENCODER = make_column_transformer(
+    (make_pipeline(FunctionTransformer(np.round), TargetEncoder()), [0]),
+    remainder="passthrough",
+)
 OURS = {
     "forest": lambda: promising(frozen(CREDAL)),
     "logistic": lambda: promising(frozen(PossibilisticLogisticRegression())),
     "selective": lambda: promising(frozen(SelectiveClassifier(GaussianNB()))),
     "pipeline": lambda: promising(frozen(make_pipeline(StandardScaler(), CREDAL))),
+    "bagged": lambda: promising(frozen(BaggingClassifier(CREDAL, 2, random_state=0))),
+    "against the rest": lambda: promising(frozen(OneVsRestClassifier(CREDAL))),
+    "warm": lambda: promising(warm_forest()),
+    "rounded otherwise": lambda: promising(behind(FunctionTransformer(jitter))),
+    "encoded otherwise": lambda: promising(behind(ENCODER)),
     "scorer": lambda: promising(GaussianNB(), uncertainty=frozen(ErrorScorer(PLAIN))),
     "its model": lambda: promising(
         GaussianNB(), uncertainty=UncertaintyScorer(frozen(CREDAL))
@@ -135,6 +163,14 @@ def test_our_own_estimators_know_a_few_of_their_rows(make):
     with pytest.raises(ValueError, match=r"cannot be promised.*fitted on \d+ of the"):
         model.fit(np.r_[X_FRESH[:450], X[seen]], np.r_[Y_FRESH[:450], y[seen]])
     assert model.fit(X_FRESH, Y_FRESH).certificate_["exact"]
+
+
+def test_oversampled_training_rows_excuse_no_overlap():
+    rows = np.r_[TRAIN, TRAIN[y[TRAIN] == 1].repeat(8)]
+    model = promising(FrozenEstimator(clone(CREDAL).fit(X[rows].round(), y[rows])))
+    seen = TRAIN[:400]
+    with pytest.raises(ValueError, match="are not new"):
+        model.fit(np.r_[X_FRESH[:400], X[seen]].round(), np.r_[Y_FRESH[:400], y[seen]])
 
 
 def test_all_training_rows_are_found_in_data_that_repeats(rng):
@@ -250,6 +286,8 @@ COPIES = {
     "twice": np.tile(np.arange(500), 2),
     "oversampled": np.r_[np.flatnonzero(y == 0), np.resize(RARE, 500)],
     "a little oversampled": np.r_[np.arange(1000), RARE],
+    "a fifth six times": np.r_[np.arange(1000), np.arange(200).repeat(5)],
+    "a bootstrap": np.random.default_rng(0).integers(1000, size=1000),
     "drawn with replacement": np.random.default_rng(0).integers(400, size=1000),
 }
 
@@ -268,6 +306,28 @@ def test_copies_of_training_rows_are_counted(rows, cv):
         .fit(X[rows], y[rows], groups=rows)
         .certificate_["exact"]
     )
+
+
+def test_copies_of_categories_are_counted(rng):
+    X, y = rng.integers(4, size=(1000, 8)), np.arange(1000) < 100
+    rows = np.r_[np.arange(1000), rng.integers(100, size=800)]
+    assert promising(GaussianNB()).fit(X, y).certificate_["exact"]
+    with pytest.warns(UserWarning, match="copies of training rows"):
+        promising(GaussianNB()).fit(X[rows], y[rows])
+
+
+def test_a_class_of_small_counts_is_not_taken_for_copies(rng):
+    y = np.arange(3000) < 1500
+    X = rng.poisson(np.where(y, 0.4, 20)[:, None], (3000, 5))
+    assert promising(GaussianNB()).fit(X, y).certificate_["exact"]
+
+
+def test_copies_are_found_behind_an_id_that_is_dropped():
+    drop = make_column_transformer(("drop", [0]), remainder="passthrough")
+    model, ids = promising(make_pipeline(drop, GaussianNB())), np.arange(1000)
+    assert model.fit(np.c_[ids, X], y).certificate_["exact"]
+    with pytest.warns(UserWarning, match="copies of training rows"):
+        model.fit(np.c_[ids, X[ids // 2]], y[ids // 2])
 
 
 def test_the_count_of_copies():
