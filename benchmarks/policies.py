@@ -91,7 +91,8 @@ class Logged(ClassifierMixin, BaseEstimator):
 def lists_trial(X, y, seed):
     predictions, y, samples = draws(X, y, seed, 1000)
     proba, found = predictions.proba, []
-    for rows in samples:
+    for drawn in samples:
+        rows = drawn[np.isin(y[drawn], predictions.classes)]  # MAPIE refuses others.
         ours = Conformal(0.95).fit(predictions[rows], y[rows]).decide(predictions)
         theirs = SplitConformalClassifier(Logged().fit(proba), 0.95)
         with warnings.catch_warnings(action="ignore"):
