@@ -16,6 +16,14 @@ def drawn_rows(ensemble: Estimator) -> list[Ints]:
     return getattr(ensemble, "estimators_samples_", [])
 
 
+def tally_draws(samples: list[Ints], n_rows: int) -> Ints:
+    """How often each row stands in each of the `drawn_rows`, of shape (n, M)."""
+    draws = np.empty((n_rows, len(samples)), dtype=np.int32, order="F")
+    for column, drawn in enumerate(samples):
+        draws[:, column] = np.bincount(drawn, minlength=n_rows)
+    return draws
+
+
 def count_draws(ensemble: Estimator, leaves: Ints) -> Ints | None:
     """How often each tree drew each row, of shape (n, M).
 
@@ -25,9 +33,7 @@ def count_draws(ensemble: Estimator, leaves: Ints) -> Ints | None:
     samples = drawn_rows(ensemble)
     if len(samples) != leaves.shape[1] or max(map(np.max, samples)) >= len(leaves):
         return None
-    draws = np.empty(leaves.shape, dtype=np.int32, order="F")
-    for column, drawn in enumerate(samples):
-        draws[:, column] = np.bincount(drawn, minlength=len(leaves))
+    draws = tally_draws(samples, len(leaves))
     n_rows, in_bag = _at_leaves(ensemble, "n_node_samples"), draws > 0
     copies = draws[in_bag] if _holds_copies(ensemble, samples) else None
     filled = np.bincount(leaves[in_bag], copies, minlength=len(n_rows))

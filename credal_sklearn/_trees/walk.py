@@ -31,7 +31,7 @@ class Trees:
         self.is_bagged = isinstance(ensemble, BaggingClassifier)
         self.columns = ensemble.estimators_features_ if self.is_bagged else None
         self.n_features = getattr(ensemble, "n_features_in_", None)
-        self.is_walkable = has_stock_walk(ensemble)
+        self.is_walkable = has_stock_walk(ensemble) and self._have_one_width()
 
         shape = len(self.trees), max(tree.node_count for tree in self.trees)
         is_leaf = np.zeros(shape, bool)
@@ -42,6 +42,12 @@ class Trees:
         self.leaf_rows = np.full(shape, -1, dtype=np.int32)
         self.leaf_rows[is_leaf] = np.arange(self.n_leaves)
         self.layout = layout_of(self.leaf_rows)
+
+    def _have_one_width(self) -> bool:
+        """A warm start may change the width of X, which only the trees would notice."""
+        if self.columns is not None:
+            return all(own.max() < self.n_features for own in self.columns)
+        return all(tree.n_features == self.n_features for tree in self.trees)
 
     @lazy
     def proportions(self) -> Floats:

@@ -129,3 +129,11 @@ def test_a_table_is_never_read_for_other_trees(data):
     forest.fit(*data[:2])
     with pytest.raises(ValueError, match="trees have changed"):
         model.predict_interval(data[2])
+
+
+def test_trees_of_another_width_are_not_walked(data):
+    X, y, _ = data
+    forest = clone(FOREST).set_params(warm_start=True).fit(X, y)
+    forest.set_params(n_estimators=9).fit(X[:, :2], y)
+    with pytest.raises(ValueError, match="X has 2 features, but .* expecting 6"):
+        walk.find_leaves(forest, X[:, :2])

@@ -70,7 +70,7 @@ def test_probabilities_are_the_stated_pool(estimators, data):
         [(m.predict_proba(X_test) + 0.005 / 3) ** w for m, w in members], axis=0
     )
     proba = model.predict_proba(X_test)
-    assert_allclose(proba, odds / odds.sum(axis=1, keepdims=True))
+    assert_allclose(proba, odds / odds.sum(axis=1, keepdims=True), rtol=1e-5)
     assert_allclose(model.predict_credal(X_test).center, proba)
     assert_allclose(
         model.predict_interval(X_test[7:8])[0], model.predict_interval(X_test)[7]

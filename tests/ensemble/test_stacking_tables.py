@@ -6,7 +6,13 @@ import polars as pl
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
+from sklearn.ensemble import RandomForestClassifier
+from sklearn.feature_extraction.text import CountVectorizer
+from sklearn.frozen import FrozenEstimator
 from sklearn.metrics import log_loss
+from sklearn.naive_bayes import MultinomialNB
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import FunctionTransformer
 
 from credal_sklearn import CredalStackingClassifier
 from credal_sklearn.ensemble._stacking.table import TableEncoder
@@ -138,3 +144,58 @@ def test_constant_columns_give_the_classes_shares(value):
     model = fit(np.full((120, 2), value), np.arange(120) % 4 == 0)
     proba = model.predict_proba([[1, 1]])
     assert_allclose(proba, [[0.75, 0.25]], atol=0.05)
+
+
+DAYS = np.array(["2020", "2021"], "M8[ns]")
+
+
+@pytest.mark.parametrize(
+    ("fitted", "served"),
+    [
+        (pd.Categorical(DAYS), pd.Categorical(DAYS.astype("M8[us]"))),
+        (["False", "True", "unknown"], [False, True]),
+        (["false", "true", "unknown"], [False, True]),
+    ],
+)
+def test_a_category_is_known_in_another_form(fitted, served):
+    encoder = TableEncoder().fit(pd.DataFrame({"a": fitted}))
+    assert_array_equal(encoder.transform(pd.DataFrame({"a": served}))[:, -1], [0, 1])
+
+
+def test_text_that_was_read_as_numbers_is_refused():
+    encoder = TableEncoder().fit(pd.DataFrame({"code": ["01", "2", "A1"]}))
+    assert_array_equal(
+        encoder.transform(pd.DataFrame({"code": [2, 3]}))[:, -1], [1, np.nan]
+    )
+    with pytest.raises(ValueError, match="'code' held text such as '01'"):
+        encoder.transform(pd.DataFrame({"code": [1, 2]}))
+
+
+def test_missing_numbers_are_held_out_by_bags(data):
+    X, y = data[0].copy(), data[1]
+    X[::4, 1] = np.nan
+    assert fit(X, y).score(X, y) > 0.8
+
+
+@pytest.mark.parametrize("n_classes", [2, 3])
+def test_a_row_scores_the_same_alone_and_in_a_batch(n_classes, data):
+    model, rows = fit(data[0], data[1] % n_classes), data[2][:20]
+    alone = [model.predict_uncertainty(row[None])[0] for row in rows]
+    assert_array_equal(model.predict_uncertainty(rows), alone)
+
+
+def test_rows_of_tokens_reach_a_member_as_they_are():
+    X, y = (
+        [["good"] * (2 + i % 3) if i % 2 else ["bad"] for i in range(40)],
+        [0, 1] * 20,
+    )
+    member = make_pipeline(CountVectorizer(analyzer=list), MultinomialNB())
+    model = CredalStackingClassifier([("words", member)]).fit(X, y)
+    assert model.predict([["good"] * 5, ["bad"]]).tolist() == [1, 0]
+
+
+def test_a_frozen_step_of_a_member_must_not_have_seen_the_rows(data):
+    forest = RandomForestClassifier(8, random_state=0).fit(*data[:2])
+    member = make_pipeline(FunctionTransformer(), FrozenEstimator(forest))
+    with pytest.raises(ValueError, match="'old' cannot be weighed on these rows"):
+        CredalStackingClassifier([("old", member)]).fit(*data[:2])

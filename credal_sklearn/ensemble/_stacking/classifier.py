@@ -199,7 +199,8 @@ class CredalStackingClassifier(NamedEstimatorsMixin, BaseCredalClassifier):
         X, y = check_training_data(self, X, y)
         for name in ("n_features_in_", "feature_names_in_"):
             self.__dict__.pop(name, None)
-        validate_data(self, X, skip_check_array=True)
+        if not _is_ragged(X):
+            validate_data(self, X, skip_check_array=True)
         weights = check_weights(sample_weight, len(y))
         shared, routed = self._route(
             len(y), None if sample_weight is None else weights, groups, params
@@ -210,7 +211,6 @@ class CredalStackingClassifier(NamedEstimatorsMixin, BaseCredalClassifier):
             self._encoder = TableEncoder().fit(X)
             table = self._encoder.transform(X)
         self.classes_ = _find_classes(y[weights > 0], given)
-        _check_frozen(given, X, y)
 
         # One number seeds everything, so that no result depends on the jobs.
         seed = check_random_state(self.random_state).randint(2**31 - 100)
@@ -234,6 +234,8 @@ class CredalStackingClassifier(NamedEstimatorsMixin, BaseCredalClassifier):
                 model, proba = fit_member(member, own, plan, self.classes_, self.n_jobs)
             if member.columns is not None:
                 model = TableMember(self._encoder, member.columns, model)
+            else:
+                _check_unseen(name, model, X, y)
             self.named_estimators_[name], scores[..., place] = model, log_scores(proba)
         truth = encode_labels(y[plan.held_out], self.classes_)
         self.weights_, self.biases_, self._covariance = fit_pool(
@@ -353,6 +355,12 @@ class CredalStackingClassifier(NamedEstimatorsMixin, BaseCredalClassifier):
         return tags
 
 
+def _is_ragged(X: Data) -> bool:
+    """Whether the rows differ in length, as lists of tokens do."""
+    is_nested = isinstance(X, list) and all(isinstance(r, list | tuple) for r in X)
+    return is_nested and len(set(map(len, X))) > 1
+
+
 def _is_frozen(estimator: Estimator) -> bool:
     return isinstance(estimator, FrozenEstimator)
 
@@ -375,17 +383,16 @@ def _find_classes(y: Labels, members: dict[str, Estimator]) -> Labels:
     return classes
 
 
-def _check_frozen(members: dict[str, Estimator], X: Data, y: Labels) -> None:
-    """A member that has seen the rows would seem flawless, and take all the weight."""
-    for name, member in members.items():
-        with blame(name):
-            leak = find_leak(member, X, y) if _is_frozen(member) else None
-        if leak is None:
-            continue
-        message = (
-            f"The member {name!r} cannot be weighed on these rows: {leak.finding}. "
-            "Unfreeze it, or give other rows."
-        )
-        if leak.is_certain:
-            raise ValueError(message)
-        warnings.warn(message, stacklevel=4)
+def _check_unseen(name: str, member: Estimator, X: Data, y: Labels) -> None:
+    """A frozen part that has seen the rows would seem flawless, and take the weight."""
+    with blame(name):
+        leak = find_leak(member, X, y)
+    if leak is None:
+        return
+    message = (
+        f"The member {name!r} cannot be weighed on these rows: {leak.finding}. "
+        "Unfreeze it, or give other rows."
+    )
+    if leak.is_certain:
+        raise ValueError(message)
+    warnings.warn(message, stacklevel=4)

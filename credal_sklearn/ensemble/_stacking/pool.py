@@ -11,6 +11,9 @@ from ...sets import BinaryLogOddsIntervals, CredalSet, PooledLogOddsIntervals
 
 # Added to each probability, over the number of classes, so that no member has a veto.
 _FLOOR = 0.005
+# Members' last bits depend on the batch and the processor. Rounding to this keeps equal
+# rows tied, and so on one side of a threshold.
+_STEP = 2.0**-20
 # The prior's precisions: of the weights around their mean, of their sum around 1, and
 # of the biases. The second keeps the pool finite when no member errs.
 _SPREAD_PRECISION = 10.0
@@ -20,7 +23,7 @@ _BIAS_PRECISION = 20.0
 
 def log_scores(proba: Floats) -> Floats:
     """What the pool sees of a member's (n, K) probabilities."""
-    return np.log(proba + _FLOOR / proba.shape[1])
+    return np.rint(np.log(proba + _FLOOR / proba.shape[1]) / _STEP) * _STEP
 
 
 def fit_pool(

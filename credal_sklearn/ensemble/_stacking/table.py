@@ -1,5 +1,6 @@
 """Tables as users hold them, turned into numbers for the default members."""
 
+import re
 from numbers import Real
 from typing import Any, Self
 
@@ -11,10 +12,18 @@ from sklearn.preprocessing import OneHotEncoder, OrdinalEncoder
 from sklearn.utils import check_array
 
 from ..._utils.rows import take_columns
+from ..._utils.segments import as_segments
 from ..._utils.typing import Data
 
 _MAX_LEVELS = 32  # Indicators for one column; rarer categories share the last.
 _MAX_INDICATORS = 512
+# What a CSV reader turns into booleans and numbers, if a batch holds nothing else.
+_TRUTHS = {
+    spell(str(truth)): truth
+    for truth in (False, True)
+    for spell in (str.lower, str.upper, str.title)
+}
+_NUMBER = re.compile(r"[+-]?\d+\.?\d*")
 
 
 class TableEncoder(BaseEstimator):
@@ -50,13 +59,13 @@ class TableEncoder(BaseEstimator):
         X = _as_table(X)
         if _is_plain(X) and not self.n_codes_:
             return self._check_numbers(X)
-        numbers, texts = self._split(
-            _as_table(X.toarray()) if sparse.issparse(X) else X
-        )
+        X = _as_table(X.toarray()) if sparse.issparse(X) else X
+        numbers, texts = self._split(X)
         numbers = self._check_numbers(numbers)
         if not self.n_codes_:
             return numbers
         codes = self.codes_.transform(texts)
+        self._check_unseen(X, np.isnan(codes))
         indicators = self.indicators_.transform(codes).toarray()
         return np.hstack([indicators, numbers, codes], dtype=np.float32)
 
@@ -83,6 +92,14 @@ class TableEncoder(BaseEstimator):
                     f"categorical in fit: {error}"
                 ) from error
         return numbers, texts
+
+    def _check_unseen(self, X: Data, unseen: NDArray[Any]) -> None:
+        names = getattr(X, "columns", range(X.shape[1]))
+        for place in np.flatnonzero(unseen.any(axis=0)):
+            j = int(np.flatnonzero(self.categorical_)[place])
+            values = np.asarray(take_columns(X, j))[unseen[:, place]]  # type: ignore[arg-type]
+            if values.dtype.kind in "iuf":
+                _refuse_parsed(names[j], self.codes_.categories_[place], values)
 
     def _check_numbers(self, X: Data) -> Any:
         with np.errstate(over="ignore"):  # It is refused as too large for float32.
@@ -151,12 +168,24 @@ def _as_numbers(values: NDArray[Any]) -> NDArray[Any]:
 
 def _as_text(values: NDArray[Any]) -> list[str]:
     def name(value: Any) -> str:
-        if _is_missing(value):
+        if value is None:
             return ""
+        value = _TRUTHS.get(value, value)
         # One missing value turns a column's whole numbers into floats.
         is_whole = isinstance(value, Real) and float(value).is_integer()
         return str(int(value) if is_whole else value)
 
-    cells = values.tolist()
+    cells = as_segments(values, "it").tolist()
     names = {value: name(value) for value in set(cells)}
     return [names[value] for value in cells]
+
+
+def _refuse_parsed(name: Any, known: NDArray[Any], unseen: NDArray[Any]) -> None:
+    """Refuse numbers that were text in fit, as when a reader drops leading zeros."""
+    numbers = set(unseen.tolist())
+    for text in known:
+        if _NUMBER.fullmatch(text) and float(text) in numbers:
+            raise ValueError(
+                f"Column {name!r} held text such as {text!r} in fit, and now holds "
+                "numbers. Read it as text."
+            )

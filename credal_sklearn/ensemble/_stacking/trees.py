@@ -6,7 +6,7 @@ import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.ensemble import ExtraTreesClassifier
 
-from ..._trees.draws import count_draws
+from ..._trees.draws import drawn_rows, tally_draws
 from ..._trees.leaves import forest_proba
 from ..._trees.novelty import learn_novelty, novelty_of
 from ..._trees.walk import find_all_leaves, find_leaves, read_trees
@@ -38,7 +38,7 @@ class ExtraTrees(ClassifierMixin, BaseEstimator):
         self._grow(X, y, sample_weight, bootstrap=True)
         leaves = find_all_leaves(self.estimator_, X)
         table = read_trees(self.estimator_).proportions
-        unseen = np.asarray(count_draws(self.estimator_, leaves)) == 0
+        unseen = tally_draws(drawn_rows(self.estimator_), len(y)) == 0
         proba = np.empty((len(y), len(self.classes_)))
         for rows in blocks(*leaves.shape):
             shares = unseen[rows] / np.maximum(unseen[rows].sum(axis=1)[:, None], 1)
