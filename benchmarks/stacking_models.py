@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 from catboost import CatBoostClassifier
 from lightgbm import LGBMClassifier
+from sklearn.base import BaseEstimator, ClassifierMixin, clone
 from sklearn.ensemble import RandomForestClassifier, StackingClassifier
 from sklearn.linear_model import LogisticRegression
 
@@ -32,6 +33,24 @@ CACHE_OPTION.add_argument(
 )
 
 
+class Whole(ClassifierMixin, BaseEstimator):
+    """A default member with the ``predict`` that scikit-learn's stacking asks for."""
+
+    def __init__(self, member):
+        self.member = member
+
+    def fit(self, X, y):
+        self.member_ = clone(self.member).fit(X, y)
+        self.classes_ = self.member_.classes_
+        return self
+
+    def predict_proba(self, X):
+        return self.member_.predict_proba(X)
+
+    def predict(self, X):
+        return self.classes_[self.predict_proba(X).argmax(axis=1)]
+
+
 def same_members(X, y, seed):
     """scikit-learn's stacking of our default members, for a table of numbers."""
     members = default_members(
@@ -43,7 +62,7 @@ def same_members(X, y, seed):
         has_groups=False,
         n_jobs=None,
     )
-    named = [(name, seeded_clone(m.estimator, seed)) for name, m in members.items()]
+    named = [(n, Whole(seeded_clone(m.estimator, seed))) for n, m in members.items()]
     return StackingClassifier(named, LogisticRegression(max_iter=1000))
 
 

@@ -19,14 +19,14 @@ classifiers = {
     "stack": CredalStackingClassifier(),
 }
 
-print("With a promise of at most 1% errors:")
-print(f"{'':14}referred  wrong answers")
+print("With a promise of at most 2% errors:")
+print(f"{'':14}referred  wrong answers  wrong if none were referred")
 ax = None
 for name, classifier in classifiers.items():
-    model = SelectiveClassifier(classifier, risk=0.01, random_state=0).fit(X, y)
+    model = SelectiveClassifier(classifier, risk=0.02, random_state=0).fit(X, y)
     decisions = model.decide(X_new)
-    wrong = (decisions.labels != y_new) & ~decisions.abstained
-    print(f"{name:14}{decisions.abstained.mean():8.1%}{wrong.sum():15}")
+    wrong, referred = decisions.labels != y_new, decisions.abstained
+    print(f"{name:14}{referred.mean():8.1%}{wrong[~referred].sum():15}{wrong.sum():29}")
     ax = RiskCoverageDisplay.from_estimator(
         model, X_new, y_new, name=name, ax=ax, references=False
     ).ax_
