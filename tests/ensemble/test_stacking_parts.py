@@ -17,6 +17,7 @@ from credal_sklearn.ensemble._stacking import boosting, pool, trees
 from credal_sklearn.ensemble._stacking.folds import find_originals, make_plan
 from credal_sklearn.ensemble._stacking.kernel import Kernel
 from credal_sklearn.ensemble._stacking.linear import Linear
+from credal_sklearn.ensemble._stacking.offsets import add_offsets, fit_offsets
 from credal_sklearn.ensemble._stacking.scaling import separations
 from credal_sklearn.sets import LogOddsIntervals
 
@@ -214,3 +215,19 @@ def test_equal_rows_of_a_coarse_table_are_no_copies(levels, n_columns, rng):
 def test_equal_rows_whose_labels_differ_are_no_copies(rng):
     X, y = np.tile(rng.normal(size=(50, 4)), (4, 1)), rng.integers(2, size=200)
     assert_array_equal(find_originals(X, y, hash_rows(X), np.arange(200)), range(200))
+
+
+@pytest.mark.parametrize("n_classes", [2, 3])
+def test_offsets_recover_the_effects_that_a_model_missed(n_classes, rng):
+    effects = rng.normal(0, 0.4, (20, n_classes))
+    effects -= effects.mean(axis=1, keepdims=True)
+    codes = rng.integers(20, size=(20_000, 2))
+    truth = (effects[codes[:, 0]] + rng.gumbel(size=(20_000, n_classes))).argmax(axis=1)
+    blind, parts = np.full((20_000, n_classes), 1 / n_classes), np.arange(20_000)
+    tables = fit_offsets(
+        blind, codes, truth, np.ones(20_000), parts[:15_000], parts[15_000:]
+    )
+    assert_allclose(tables[0][:-1], effects, atol=0.25)
+    assert np.abs(tables[1]).max() < 0.1
+    unseen = np.array([[np.nan, 99.0]])
+    assert_allclose(add_offsets(blind[:1], unseen, tables), blind[:1])

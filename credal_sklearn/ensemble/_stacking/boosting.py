@@ -12,6 +12,7 @@ from ..._utils.metadata import Metadata
 from ..._utils.splits import stratified_folds
 from ..._utils.typing import Estimator, Floats, Ints, Labels, Seed
 from ..._utils.validation import check_weights
+from .offsets import add_offsets, fit_offsets
 
 # A column of more categories is shown to the boosting by its class frequencies alone.
 _MAX_NATIVE_LEVELS = 32
@@ -67,12 +68,17 @@ class Boosting(ClassifierMixin, BaseEstimator):
                 watched["sample_weight_val"] = weights[test]
         given = None if sample_weight is None else weights[train]
         self.estimator_.fit(table[train], truth[train], given, **watched)
+        self.offsets_ = []
+        if stop_early and self.encoded_.size:
+            many, proba = X[:, self.encoded_], self.estimator_.predict_proba(table)
+            self.offsets_ = fit_offsets(proba, many, truth, weights, train, test)
         return self
 
     def predict_proba(self, X: Floats) -> Floats:
         many = X[:, self.encoded_]
         frequencies = self.encoder_.transform(many) if many.size else many
-        return self.estimator_.predict_proba(_join(X[:, self.kept_], frequencies))
+        proba = self.estimator_.predict_proba(_join(X[:, self.kept_], frequencies))
+        return add_offsets(proba, many, self.offsets_) if self.offsets_ else proba
 
     def _fit_encoder(self, X: Floats, truth: Ints) -> Floats:
         """Class frequencies for the categories, each row's from other rows."""
@@ -134,7 +140,6 @@ def _settings(style: str, n_rows: int, n_classes: int) -> dict[str, Any]:
         "max_iter": 2 * n_rounds,
         "max_depth": 3,
         "max_features": 0.5,
-        "max_bins": 63,
         "n_iter_no_change": 100,
     }
     return {"quick": quick, "deep": deep, "shallow": shallow}[style]
