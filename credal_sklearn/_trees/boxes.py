@@ -20,8 +20,8 @@ from . import dense_boxes, sparse_boxes
 from .box_table import CAP, Boxes, Lists
 
 # What the boxes may take, as a multiple of the trees' own size. Lists of rows are slow
-# to read, so boxes that can all be kept may take a little more.
-_BUDGET, _LEEWAY = 2.2, 1.3
+# to read, so boxes that can all be kept may take more.
+_BUDGET, _LEEWAY = 1.7, 1.7
 
 
 def numeric_columns(ensemble: Estimator) -> Ints:
@@ -135,7 +135,7 @@ def _list_rows(
 def _choose_boxed(sizes: Ints, costs: Ints, row_bytes: int, budget: float) -> Bools:
     """The leaves that keep a box: all, or else the fullest that the budget allows."""
     # However large the rows are, some boxes are kept: long lists are slow to read.
-    spare = max(budget - row_bytes - 4 * sizes.sum() - 8 * len(sizes), row_bytes / 4)
+    spare = max(budget - row_bytes - 4 * sizes.sum() - 8 * len(sizes), row_bytes / 8)
     if costs.sum() <= max(_LEEWAY * budget, row_bytes + spare):
         return np.ones(len(sizes), dtype=bool)
     order = np.argsort(-sizes, kind="stable")

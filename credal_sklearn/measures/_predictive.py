@@ -192,7 +192,10 @@ def _dominance(credal: CredalSet) -> Floats:
         pair = ranked[rows, place], ranked[rows, rival]
         degree = credal._pair_ratios(rows, *pair, degree, best[rows])
         rival += 1 + (rival + 1 == place)
+        # If the next rival cannot lower the degree, nor can the less probable ones.
+        pair = ranked[rows, place], ranked[rows, np.minimum(rival, last)]
         done = (rival > last) | (degree <= best[rows])
+        done |= credal._sure_ratios(rows, *pair) > degree
         best[rows[done]] = np.maximum(best[rows], degree)[done]
         place, rival[done], degree[done] = place + done, 0, np.inf
         # The centre is in the set, so its ratio to the leader bounds a class's degree.
@@ -240,7 +243,10 @@ def _least_threat(credal: CredalSet) -> Floats:
         done = (rival > last) | (threat >= np.minimum(best[rows], bound))
         best[rows[done]] = np.minimum(best[rows], threat)[done]
         place, rival[done], threat[done] = place + done, 0, 0
+        # If the leader is sure to threaten this class more, it does so to all the rest.
+        pair = ranked[rows, 0], ranked[rows, np.minimum(place, last)]
         going = (place <= last) & (best[rows] > 0)
+        going &= ~done | ~(credal._sure_ratios(rows, *pair) > best[rows])
         rows, place, rival, threat = (a[going] for a in (rows, place, rival, threat))
     return best
 

@@ -202,6 +202,13 @@ class CredalSet(ABC):
         """
         return self[rows].lower_ratio(first, second, ceiling)
 
+    def _sure_ratios(self, rows: Ints, first: Ints, second: Ints) -> Floats:
+        """A quick value that `lower_ratio` exceeds.
+
+        It must rise with the centre's ``first``, and fall with its ``second``.
+        """
+        return np.zeros(len(rows))
+
     def _favouring(self, rows: Ints, classes: Ints) -> Floats:
         """In each of these sets, a distribution that is quick to find.
 

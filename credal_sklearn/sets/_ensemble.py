@@ -15,6 +15,9 @@ from .._utils.typing import Floats, Ints
 from ._base import CredalSet, Rows, memoized
 from ._prior import ImprecisePrior
 
+# From here on, smoothing is most of each probability, and it pays to set that aside.
+_MANY_CLASSES = 20
+
 
 class EnsembleCredalSet(CredalSet):
     r"""The posterior means of an ensemble, over a set of priors on its members.
@@ -169,13 +172,12 @@ class EnsembleCredalSet(CredalSet):
     def _pair_ratios(
         self, rows: Ints, first: Ints, second: Ints, ceiling: Floats, floor: Floats
     ) -> Floats:
-        top, bottom = self.center[rows, first], self.center[rows, second]
         if self._prior.is_precise:
+            top, bottom = self.center[rows, first], self.center[rows, second]
             return np.minimum(ratio(top, bottom), ceiling)
         # The set lies so near its centre that most ratios are sure to pass the ceiling.
-        grip, ratios = self._prior.grip, ceiling.astype(float)
-        sure = np.maximum(top * grip * grip, grip - (1 - top) - 1e-9)
-        doubtful = np.flatnonzero(~(ratio(sure, bottom + 1e-300) > ceiling))
+        ratios = ceiling.astype(float)
+        doubtful = np.flatnonzero(~(self._sure_ratios(rows, first, second) > ceiling))
         for part in blocks(len(doubtful), self._index.shape[1]):
             pairs = doubtful[part]
             starts = np.multiply(
@@ -188,6 +190,30 @@ class EnsembleCredalSet(CredalSet):
                 floor[pairs],
             )
         return ratios
+
+    def _sure_ratios(self, rows: Ints, first: Ints, second: Ints) -> Floats:
+        top, bottom = self.center[rows, first], self.center[rows, second]
+        grip = self._prior.grip
+        sure = np.maximum(top * grip * grip, grip - (1 - top) - 1e-9)
+        sure = ratio(sure, bottom + 1e-300)
+        if self.n_classes < _MANY_CLASSES or self._prior.is_precise or not grip:
+            return sure
+        # What each member gives to every class is common to both sides of the ratio.
+        common, *ends = self._common_parts()[rows].T
+        top = np.maximum(top - common - 1e-12, 0) * grip
+        bottom = (bottom - common + 1e-12) / grip
+        low, high = ((end + top) / (end + bottom) for end in ends)
+        return np.maximum(sure, np.minimum(low, high) * (1 - 1e-12))
+
+    @memoized
+    def _common_parts(self) -> Floats:
+        """The mean of the members' least probabilities, and the range of such means."""
+        likelihoods, found = self._prior.likelihoods, np.empty((len(self), 3))
+        for rows in blocks(len(self), len(likelihoods) * self.n_classes):
+            least = self._table.take(self._index[rows], axis=0).min(axis=2)
+            found[rows, 0] = least @ likelihoods / likelihoods.sum()
+            found[rows, 1:] = self._prior.mean_range(least)
+        return found
 
     def _favouring(self, rows: Ints, classes: Ints) -> Floats:
         prior = self._prior

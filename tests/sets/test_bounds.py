@@ -1,8 +1,11 @@
+from itertools import permutations
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.optimize import linprog
 
+from credal_sklearn import measures
 from credal_sklearn.sets import EnsembleCredalSet, ProbabilityIntervals
 from tests import reference
 
@@ -147,3 +150,22 @@ def test_likelihoods_of_very_different_sizes(delta, rng):
     assert_allclose(
         credal.lower_ratio(0, 1), (vertices[..., 0] / vertices[..., 1]).min(1)
     )
+
+
+@pytest.mark.parametrize(("n_members", "delta"), [(1, 2), (9, 1), (9, 1.2), (9, 3)])
+def test_pairs_that_are_skipped_among_many_classes_cannot_matter(
+    n_members, delta, rng, monkeypatch
+):
+    monkeypatch.setenv("CREDAL_SKLEARN_NUMBA", "0")
+    sizes = rng.integers(1, 6, (40, n_members))
+    counts = rng.multinomial(sizes, rng.dirichlet(np.full(22, 0.2), (40, 1)))
+    probas = (counts + 1) / (sizes[..., None] + 22)
+    credal = EnsembleCredalSet(probas, rng.uniform(0.5, 1, n_members), delta)
+    rows, ratios = np.arange(40), np.full((40, 22, 22), np.nan)
+    for pair in permutations(range(22), 2):
+        first, second = np.tile(pair, (40, 1)).T
+        ratios[:, *pair] = credal.lower_ratio(*pair)  # No ceiling, so no skipping
+        assert (credal._sure_ratios(rows, first, second) <= ratios[:, *pair]).all()
+    threat = np.nanmax(ratios, axis=1).min(axis=1)
+    assert_allclose(measures.dominance(credal), np.nanmin(ratios, axis=2).max(axis=1))
+    assert_allclose(measures.aleatoric_predictive(credal), threat / (1 + threat))
