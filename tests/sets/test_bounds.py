@@ -153,9 +153,7 @@ def test_likelihoods_of_very_different_sizes(delta, rng):
 
 
 @pytest.mark.parametrize(("n_members", "delta"), [(1, 2), (9, 1), (9, 1.2), (9, 3)])
-def test_pairs_that_are_skipped_among_many_classes_cannot_matter(
-    n_members, delta, rng, monkeypatch
-):
+def test_skipped_pairs_cannot_matter(n_members, delta, rng, monkeypatch):
     monkeypatch.setenv("CREDAL_SKLEARN_NUMBA", "0")
     sizes = rng.integers(1, 6, (40, n_members))
     counts = rng.multinomial(sizes, rng.dirichlet(np.full(22, 0.2), (40, 1)))
