@@ -55,9 +55,9 @@ def fill(boxes: Boxes, rows: Any, starts: Ints, members: Ints, boxed: Bools) -> 
         for kept, end in (lowers, lower), (uppers, upper):
             end.eliminate_zeros()
             kept.append(end[np.flatnonzero(boxed[part])])
-    boxes["lower"], boxes["upper"] = (
-        sparse.csr_array(sparse.vstack(kept)) for kept in (lowers, uppers)
-    )
+    boxes["lower"] = sparse.csr_array(sparse.vstack(lowers))
+    lowers.clear()  # Only one corner at a time is held twice.
+    boxes["upper"] = sparse.csr_array(sparse.vstack(uppers))
 
 
 def distances(boxes: Boxes, values: Any, leaves: Ints) -> Floats:
