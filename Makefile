@@ -14,14 +14,16 @@ demo: $(VENV)/has-fast $(VENV)/has-plot
 	@echo "Its folder is $(abspath build)."
 
 test: $(VENV)/has-dev
-	OMP_NUM_THREADS=1 $(BIN)/pytest -q -n 2 --dist loadgroup --cov
+	OMP_NUM_THREADS=1 $(BIN)/pytest -q -n 2 --dist loadgroup $(PYTEST_OPTIONS)
 
 # On the NumPy path; tests/compiled turns Numba on for itself.
 test-lowest: build/lowest.txt
 	CREDAL_SKLEARN_NUMBA=0 $(MAKE) test PYTHON=python3.11 VENV=.venv-lowest PIP_OPTIONS="-c $<"
 
+# Coverage is slow, so only this run measures it; it reaches the most code.
 test-latest:
-	$(MAKE) test PYTHON=python3.13 VENV=.venv-latest PIP_OPTIONS="'scikit-learn>=1.10'"
+	$(MAKE) test PYTHON=python3.13 VENV=.venv-latest PIP_OPTIONS="'scikit-learn>=1.10'" \
+		PYTEST_OPTIONS=--cov
 
 test-libraries:
 	$(MAKE) .venv-libraries/has-libraries VENV=.venv-libraries

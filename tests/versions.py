@@ -12,3 +12,6 @@ _FOREST.fit([[0]] * 50, [0, 1] * 25, sample_weight=[1e6] + [1] * 49)
 WEIGHTS_DRAW = not _FOREST.estimators_samples_[0].any()
 
 HAS_CATEGORICAL = "categorical_features" in _FOREST.get_params()
+
+# 1.7.0 fails to show any estimator with an array parameter as HTML, even its own.
+SHOWS_ARRAYS = sklearn.__version__ != "1.7.0"

@@ -14,7 +14,7 @@ from sklearn.exceptions import InconsistentVersionWarning
 
 from tests.models import outputs
 from tests.releases.store import FOLDER, behaviour, fit, public_signatures
-from tests.versions import MINOR
+from tests.versions import MINOR, SHOWS_ARRAYS
 
 # Stored models keep these results, but they were wrong, and a new fit corrects them.
 CORRECTED = {"0.1.0": ["binary moved threshold"]}
@@ -48,7 +48,8 @@ def assert_same(found, expected, name):
 
 def assert_is_an_estimator(model):
     assert repr(model) == repr(clone(model))
-    assert type(model).__name__ in model._repr_html_()
+    if SHOWS_ARRAYS or np.ndarray not in map(type, model.get_params().values()):
+        assert type(model).__name__ in model._repr_html_()
     assert model.get_params().keys() == clone(model).get_params().keys()
 
 
