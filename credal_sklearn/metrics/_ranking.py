@@ -51,7 +51,8 @@ def rank_predictions(
     if np.isnan(scores).any():
         raise ValueError("uncertainty contains NaN, which has no rank.")
     mark = "abstain" if predicted.dtype.kind in "OU" else -1
-    if (predicted == mark).any() and not (truth == mark).any():
+    times = predicted.dtype.kind in "mM"  # An array of times cannot hold that mark.
+    if not times and (predicted == mark).any() and not (truth == mark).any():
         warnings.warn(
             f"y_pred holds {mark!r}, which is not in y_true and counts as an error. If "
             "it marks abstentions, pass the labels of the model's estimator_ instead.",

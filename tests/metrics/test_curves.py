@@ -65,3 +65,8 @@ def test_series_are_matched_by_position_and_infinity_has_a_rank():
 def test_bad_arrays_are_named(metric, arguments, weights, message):
     with pytest.raises(ValueError, match=message):
         metric(*arguments, sample_weight=weights)
+
+
+def test_a_duration_of_minus_one_is_no_abstention():
+    truth, predicted = np.array([[2, 2], [2, -1]], "m8[D]")
+    assert metrics.aurc(truth, predicted, [0, 1]) == 0.25
