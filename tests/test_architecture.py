@@ -17,7 +17,7 @@ LAYERS = [
     ["_utils"],
     ["sets", "possibility", "_tables"],
     ["measures", "decisions"],
-    ["_crossfit", "_ridge", "_opinions", "_base"],
+    ["_crossfit", "_ridge", "_base"],
     ["_trees"],
     ["_leaks", "_familiarity"],
     ["ensemble", "linear_model"],

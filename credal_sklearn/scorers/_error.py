@@ -8,7 +8,6 @@ from sklearn.frozen import FrozenEstimator
 
 from .._crossfit import Sample, cross_fit, fit_classifier, held_out_rows
 from .._leaks.frozen import find_leak
-from .._opinions import fit_opinions, predict_opinions
 from .._trees.leaves import LeafTable, upgrade_leaves
 from .._utils.rows import Arrays
 from .._utils.splits import make_splits
@@ -25,6 +24,7 @@ from ..sets import WidenedCredalSet
 from ._base import BaseScorer
 from ._error_model import HeldOutVotes, describe, error_probability, fit_error_model
 from ._forest import Forest
+from ._opinions import fit_opinions, predict_opinions
 from ._votes import count_votes, out_of_bag_votes
 
 

@@ -10,7 +10,7 @@ from sklearn.linear_model import Ridge
 from sklearn.metrics import r2_score
 
 from credal_sklearn._crossfit import Sample
-from credal_sklearn._opinions import fit_ridge
+from credal_sklearn._ridge import fit_ridge
 from credal_sklearn._utils.fingerprints import hash_rows
 from credal_sklearn._utils.metadata import Metadata
 from credal_sklearn.ensemble._stacking import boosting, pool, trees

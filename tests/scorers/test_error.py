@@ -9,7 +9,8 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import roc_auc_score
 from sklearn.naive_bayes import GaussianNB
 
-from credal_sklearn import CredalRandomForestClassifier, ErrorScorer, _opinions
+from credal_sklearn import CredalRandomForestClassifier, ErrorScorer
+from credal_sklearn.scorers import _opinions
 
 
 @pytest.mark.parametrize(

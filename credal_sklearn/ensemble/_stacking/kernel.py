@@ -10,7 +10,7 @@ from scipy.special import softmax
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils import check_random_state
 
-from ..._opinions import (
+from ..._ridge import (
     fit_ridge,
     standardize,
 )

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from ..._opinions import (
+from ..._ridge import (
     Scaling,
     dense_columns,
     fit_scaling,
