@@ -13,9 +13,14 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted
 
 from .rows import as_indexable
-from .typing import Data, Estimator, Floats, Ints, Labels
+from .typing import Bools, Data, Estimator, Floats, Ints, Labels
 
 FitT = TypeVar("FitT", bound=Callable[..., Any])
+
+_CLASSES_HINT = (
+    " Predictions.from_proba numbers the classes unless you pass classes, and "
+    "Predictions.from_confidence wants True or False: whether each answer was right."
+)
 
 
 def atomic_fit(fit: FitT) -> FitT:
@@ -69,6 +74,18 @@ def as_column(values: ArrayLike, name: str, dtype: type | None = None) -> Labels
     if array.ndim == 0 or array.shape[1:] not in ((), (1,)):
         raise ValueError(f"{name} should be a 1d array; got the shape {array.shape}.")
     return array.ravel()
+
+
+def as_flags(values: ArrayLike, name: str, ndim: int = 1) -> Bools:
+    """Convert booleans, or zeros and ones; as integers they would index rows."""
+    flags = as_column(values, name) if ndim == 1 else np.asarray(values)
+    if flags.ndim != ndim:
+        raise ValueError(f"{name} should be a {ndim}d array; got {flags.shape}.")
+    if flags.dtype != bool:
+        for value in set(flags.ravel().tolist()):
+            if not (isinstance(value, Real | np.bool_) and value in (0, 1)):
+                raise ValueError(f"{name} must hold booleans; got {value!r}.")
+    return flags.astype(bool, copy=False)
 
 
 def as_labels(y: ArrayLike, name: str = "y") -> Labels:
@@ -133,6 +150,8 @@ def check_same_kind(labels: Labels, name: str, known: Labels, known_name: str) -
         raise ValueError(
             f"{name} and {known_name} must both hold text or both hold numbers; got "
             f"{labels[:1].tolist()} and {known[:1].tolist()} as their first labels."
+            + _CLASSES_HINT
+            * (is_text(labels) and known[:1].tolist() == [0])
         )
 
 

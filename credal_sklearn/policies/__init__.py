@@ -7,6 +7,7 @@ They see arrays only, so they serve logged probabilities as well as a model insi
 from ..predictions import Decisions as Decisions
 from ._base import Policy
 from ._base import with_caveats as with_caveats
+from ._certificate import Certificate
 from ._cheapest import CheapestThreshold as CheapestThreshold
 from ._conformal import Conformal
 from ._cost import Cost
@@ -20,6 +21,7 @@ from ._threshold import Threshold
 from ._threshold import restore_threshold as restore_threshold
 
 __all__ = [
+    "Certificate",
     "Conformal",
     "Cost",
     "Coverage",

@@ -22,7 +22,9 @@ from ._models import follows_probabilities as follows_probabilities
 from ._models import is_credal as is_credal
 from ._models import last_classifier as last_classifier
 from ._models import unwrap_classifier as unwrap_classifier
+from ._predictions import CONFIDENCE as CONFIDENCE
 from ._predictions import Predictions
 from ._predictions import check_predictions as check_predictions
+from ._predictions import plainest_name as plainest_name
 
 __all__ = ["Batch", "Decisions", "Predictions", "predict_details"]

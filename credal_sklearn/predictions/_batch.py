@@ -108,8 +108,12 @@ def classes_of(step: Estimator) -> Labels:
 
 def _ask_for_labels(model: Estimator, X: Data, step: Estimator) -> Ints:
     name = f"{type(model).__name__}.predict"
+    given = np.asarray(model.predict(X))
+    # XGBoost's multi:softprob marks the class in a column each, if there are two.
+    if len(step.classes_) > 1 and given.shape[1:] == (len(step.classes_),):
+        return given.argmax(axis=1)
     # CatBoost gives a column of labels.
-    labels = as_labels(as_column(model.predict(X), name), name)
+    labels = as_labels(as_column(given, name), name)
     columns = encode_labels(labels, classes_of(step), name)
     if (columns < 0).any():
         raise ValueError(

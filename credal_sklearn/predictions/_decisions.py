@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from .._utils.typing import Bools, Labels
+from .._utils.validation import as_column, as_flags
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,6 +24,10 @@ class Decisions:
     --------
     Predictions : What a policy decides on.
 
+    Notes
+    -----
+    Lists and Series become arrays, and zeros and ones become booleans.
+
     Examples
     --------
     >>> import numpy as np
@@ -35,6 +40,19 @@ class Decisions:
     labels: Labels
     abstained: Bools
     label_sets: Bools
+
+    def __post_init__(self) -> None:
+        fields = {
+            "labels": as_column(self.labels, "labels"),
+            "abstained": as_flags(self.abstained, "abstained"),
+        }
+        # A policy that makes no lists may leave them to whoever applies it.
+        if self.label_sets is not None:
+            fields["label_sets"] = as_flags(self.label_sets, "label_sets", ndim=2)
+        lengths = {name: len(values) for name, values in fields.items()}
+        if len(set(lengths.values())) > 1:
+            raise ValueError(f"Found inconsistent numbers of samples: {lengths}.")
+        vars(self).update(fields)
 
     def __len__(self) -> int:
         return len(self.labels)

@@ -5,14 +5,27 @@ from typing import Any, NoReturn, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .._utils.arrays import as_finite, spread_columns
+from .._utils.arrays import spread_columns
 from .._utils.segments import as_segments
-from .._utils.typing import Floats, Ints, Labels
-from .._utils.validation import as_column, as_labels, encode_labels, places_among
+from .._utils.typing import Bools, Floats, Ints, Labels
+from .._utils.validation import (
+    as_column,
+    as_flags,
+    as_labels,
+    encode_labels,
+    places_among,
+)
 from ..measures import Measure, full_name, get_measure, is_epistemic
 from ..sets import ProbabilityIntervals
+from ._logged import read_proba
 
-_PER_ROW = ("columns", "uncertainty", "proba", "segments")
+_PER_ROW = ("columns", "uncertainty", "proba", "segments", "must_refer")
+# The score of `Predictions.from_confidence`.
+CONFIDENCE = "negative_confidence"
+# Measures of credal sets that, for single distributions, are the entropy; and those
+# that are the least confidence if there are two classes.
+_ENTROPIES = ("upper_entropy", "lower_entropy", "generalized_shannon")
+_PREDICTIVE = ("total_predictive", "aleatoric_predictive")
 
 
 class Predictions:
@@ -37,6 +50,9 @@ class Predictions:
     score_name : str, default=None
         What ``uncertainty`` measures. A policy refuses another name than it was fitted
         on.
+    must_refer : array-like of bool, of shape (n_rows,), default=None
+        Rows that go to a person whatever their score, such as unfamiliar ones.
+        Policies, the queue and the budget never answer them.
 
     Attributes
     ----------
@@ -64,8 +80,13 @@ class Predictions:
     proba: Floats | None
     segments: Labels | None
     score_name: str | None
+    must_refer: Bools | None
     # Whether the score was taken of credal sets, where that is known and matters.
     _on_sets: bool | None = None
+    # For a policy's messages: of how many rows given to a fit these are a part, and
+    # whether their labels have been checked.
+    _n_given: int | None = None
+    _is_checked = False
 
     def __init__(
         self,
@@ -76,6 +97,7 @@ class Predictions:
         segments: ArrayLike | None = None,
         *,
         score_name: str | None = None,
+        must_refer: ArrayLike | None = None,
     ) -> None:
         classes, labels = _as_classes(classes), as_labels(labels, "labels")
         columns: Any = encode_labels(labels, classes, "labels") if len(labels) else []
@@ -90,9 +112,10 @@ class Predictions:
             classes=classes,
             columns=np.asarray(columns, dtype=np.intp),
             uncertainty=_as_scores(uncertainty),
-            proba=None if proba is None else _as_proba(proba, classes),
+            proba=None if proba is None else read_proba(proba, classes),
             segments=None if segments is None else as_segments(segments),
             score_name=score_name,
+            must_refer=_as_referrals(must_refer),
         )
 
     @classmethod
@@ -103,6 +126,7 @@ class Predictions:
         *,
         uncertainty: Measure | ArrayLike = "least_confidence",
         segments: ArrayLike | None = None,
+        must_refer: ArrayLike | None = None,
     ) -> Self:
         """Take the most probable class of logged probabilities as the label.
 
@@ -111,11 +135,14 @@ class Predictions:
         proba : array-like of shape (n_rows, n_classes)
             Probabilities, which may have been rounded; not logits or logarithms.
         classes : array-like of shape (n_classes,), default=None
-            The label of each column; by default 0, 1, 2 and so on.
+            The label of each column; by default 0, 1, 2 and so on, in the order of a
+            frame's header if those are its names.
         uncertainty : str, callable or array-like, default="least_confidence"
             A measure that is not epistemic, or a score for each row.
         segments : array-like of shape (n_rows,), default=None
             The segment of each row.
+        must_refer : array-like of bool, of shape (n_rows,), default=None
+            Rows that go to a person whatever their score.
 
         Returns
         -------
@@ -123,7 +150,7 @@ class Predictions:
             With a copy of the probabilities.
         """
         classes = None if classes is None else _as_classes(classes)
-        proba = _as_proba(proba, classes)
+        proba = read_proba(proba, classes)
         name = None
         if isinstance(uncertainty, str) or callable(uncertainty):
             name = full_name(uncertainty)
@@ -141,7 +168,38 @@ class Predictions:
             proba=proba,
             segments=None if segments is None else as_segments(segments),
             score_name=name,
+            must_refer=_as_referrals(must_refer),
             _on_sets=False if depends_on_sets(name) else None,
+        )
+
+    @classmethod
+    def from_confidence(
+        cls, confidence: ArrayLike, *, segments: ArrayLike | None = None
+    ) -> Self:
+        """Take the answers of any task, of which only a confidence is known.
+
+        Wherever true labels are asked for, give whether each answer was right.
+
+        Parameters
+        ----------
+        confidence : array-like of shape (n_rows,)
+            Any numbers that are higher for surer answers.
+        segments : array-like of shape (n_rows,), default=None
+            The segment of each row.
+
+        Returns
+        -------
+        Predictions
+            Every label is True, for "this answer is right". The uncertainty is
+            ``-confidence``, so a threshold of -0.8 accepts a confidence of 0.8 or more.
+        """
+        scores = 0 - _as_scores(confidence, "confidence")
+        return cls._of(
+            classes=np.array([False, True]),
+            columns=np.ones(len(scores), dtype=np.intp),
+            uncertainty=scores,
+            segments=None if segments is None else as_segments(segments),
+            score_name=CONFIDENCE,
         )
 
     @property
@@ -230,6 +288,15 @@ def depends_on_sets(score_name: str | None) -> bool:
     return score_name not in (None, "least_confidence", "margin", "entropy")
 
 
+def plainest_name(name: str | None, on_sets: bool | None, n_classes: int) -> str | None:
+    """One name for the measures that are the same score without credal sets."""
+    if on_sets is False and name in _ENTROPIES:
+        return "entropy"
+    if on_sets is False and name in _PREDICTIVE and n_classes == 2:
+        return "least_confidence"
+    return name
+
+
 def most_probable(proba: Floats) -> Ints:
     """The column of each row's label, where no classifier has a rule of its own."""
     return proba.argmax(axis=1)
@@ -248,63 +315,15 @@ def _as_classes(classes: ArrayLike) -> Labels:
     return classes
 
 
-def _as_scores(uncertainty: Any) -> Floats:
+def _as_referrals(must_refer: ArrayLike | None) -> Bools | None:
+    return None if must_refer is None else as_flags(must_refer, "must_refer").copy()
+
+
+def _as_scores(values: Any, name: str = "uncertainty") -> Floats:
     try:
-        scores = as_column(uncertainty, "uncertainty", float).copy()
+        scores = as_column(values, name, float).copy()
     except (TypeError, ValueError) as error:
-        raise ValueError(f"uncertainty must be one number a row: {error}") from error
+        raise ValueError(f"{name} must be one number a row: {error}") from error
     if np.isnan(scores).any():
-        raise ValueError("uncertainty contains NaN, which has no rank.")
+        raise ValueError(f"{name} contains NaN, which has no rank.")
     return scores
-
-
-def _as_proba(given: Any, classes: Labels | None) -> Floats:
-    """Copy probabilities that a log may have rounded, and make them sum to 1."""
-    if np.ndim(given) != 2 or not np.shape(given)[1]:
-        raise ValueError(
-            f"proba must have shape (n_rows, n_classes); got {np.shape(given)}. For "
-            "the probability p of the second of two classes, give np.c_[1 - p, p]."
-        )
-    try:
-        proba = as_finite(given, "proba")
-    except ValueError as error:
-        raise ValueError(
-            f"{error} It must hold probabilities, not logits or log-probabilities."
-        ) from error
-    totals = np.einsum("nk->n", proba)[:, None]
-    slack = min(0.005 * proba.shape[1], 0.1) + 1e-9  # Two decimals, at worst.
-    errors = np.abs(totals - 1)
-    if (errors > slack).any() or proba.min(initial=0) < -1e-6:
-        raise ValueError(_diagnose(proba, totals, slack))
-    if classes is not None:
-        if proba.shape[1] != len(classes):
-            raise ValueError(
-                f"proba must have a column for each of the {len(classes)} classes; "
-                f"got {proba.shape[1]}."
-            )
-        header = [str(name) for name in getattr(given, "columns", ())]
-        names = [str(label) for label in classes.tolist()]
-        if header != names and sorted(header) == sorted(names):
-            raise ValueError(
-                f"The columns of proba are named {header}, but classes has them in "
-                f"the order {names}. Put both in one order."
-            )
-    np.divide(proba, totals, out=proba, where=errors > 1e-12)
-    return np.clip(proba, 0, 1, out=proba)
-
-
-def _diagnose(values: Floats, totals: Floats, slack: float) -> str:
-    """Say what these numbers seem to be, if not probabilities."""
-    if values.max() <= 0 and np.allclose(np.exp(values).sum(axis=1), 1, atol=slack):
-        return "proba holds log-probabilities. Give np.exp(proba)."
-    if np.allclose(totals, 100, atol=100 * slack):
-        return "proba holds percentages. Give proba / 100."
-    if values.min() < 0 or values.max() > 1:
-        return (
-            "proba must lie in [0, 1], but seems to hold logits or other scores. For "
-            "logits, give scipy.special.softmax(proba, axis=1)."
-        )
-    return (
-        "Each row of proba must sum to 1, as logits and one-against-rest scores do "
-        f"not; found a sum of {totals.flat[np.abs(totals - 1).argmax()]:g}."
-    )
