@@ -1,8 +1,9 @@
-"""Fourteen public data sets of the UCI repository, labelled by their donors."""
+"""Public data sets, labelled by their publishers: 14 of numbers, and 3 with text."""
 
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 from sklearn.datasets import fetch_openml
 
 # For each: its name or number at OpenML, and its rows, features and classes.
@@ -23,6 +24,9 @@ DATA_SETS = {
     "semeion": ("semeion", (1593, 256, 10)),
 }
 MULTICLASS = [name for name, (_, shape) in DATA_SETS.items() if shape[2] > 2]
+# Tables with text columns: UCI's Adult (its training file), and credit_data and
+# mlc_churn of the R package modeldata. Their rows, features and classes.
+MIXED = {"adult": (32561, 13, 2), "credit": (4454, 13, 2), "churn": (5000, 19, 2)}
 
 
 def load(name: str, data_dir: Path | None) -> tuple[np.ndarray, np.ndarray]:
@@ -37,9 +41,23 @@ def load(name: str, data_dir: Path | None) -> tuple[np.ndarray, np.ndarray]:
         version = 2 if name == "vertebral" else 1  # Its first has three classes.
         X, y = fetch_openml(source, version=version, return_X_y=True, as_frame=False)
     classes, y = np.unique(y, return_inverse=True)
+    _check_shape(name, X, classes, shape)
+    return X.astype(float), y
+
+
+def load_mixed(name: str, data_dir: Path | None) -> tuple[pd.DataFrame, np.ndarray]:
+    """Read ``data_dir/NAME.csv.gz``, with its text and gaps; the label is "Class"."""
+    if data_dir is None:
+        raise ValueError(f"{name} is read from {name}.csv.gz, so give --data-dir.")
+    X = pd.read_csv(data_dir / f"{name}.csv.gz", skipinitialspace=True)
+    classes, y = np.unique(X.pop("Class"), return_inverse=True)
+    _check_shape(name, X, classes, MIXED[name])
+    return X, y
+
+
+def _check_shape(name: str, X, classes: np.ndarray, shape: tuple) -> None:
     if (*X.shape, len(classes)) != shape:
         raise ValueError(
             f"{name} should have (rows, features, classes) = {shape}; got "
             f"{(*X.shape, len(classes))}."
         )
-    return X.astype(float), y

@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 import polars as pl
+import pyarrow as pa
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
@@ -14,8 +15,9 @@ from sklearn.naive_bayes import MultinomialNB
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer
 
-from credal_sklearn import CredalStackingClassifier
-from credal_sklearn.ensemble._stacking.table import TableEncoder
+from credal_sklearn import CredalStackingClassifier, SelectiveClassifier
+from credal_sklearn._tables.encoder import TableEncoder
+from credal_sklearn._utils.fingerprints import hash_rows
 
 pytestmark = pytest.mark.usefixtures("small_members")
 
@@ -40,6 +42,11 @@ TABLES = {
     "polars": pl.DataFrame(COLUMNS),
     "polars category": pl.DataFrame(COLUMNS).cast({"town": pl.Categorical}),
     "polars enum": pl.DataFrame(COLUMNS).cast({"town": pl.Enum(["b", "a"])}),
+    "pandas on arrow": pa.table(COLUMNS).to_pandas(types_mapper=pd.ArrowDtype),
+    "pyarrow": pa.table(COLUMNS),
+    "pyarrow category": pa.table(
+        COLUMNS | {"town": pa.array(COLUMNS["town"]).dictionary_encode()}
+    ),
     "list": [list(row) for row in zip(*COLUMNS.values(), strict=True)],
 }
 
@@ -61,6 +68,81 @@ def test_whole_numbers_stay_the_same_category_beside_a_missing_one():
 
     encoded = TableEncoder().fit(frame([7, 8])).transform(frame([8, None, 9]))
     assert_array_equal(encoded, [[0, 1, 1], [0, 0, np.nan], [0, 0, np.nan]])
+
+
+def test_a_gap_does_not_change_the_other_rows_bands():
+    def frame(values, edges=(0, 25, 50)):
+        return pd.DataFrame({"band": pd.cut(values, edges)})
+
+    encoder = TableEncoder().fit(frame([10, 30]))
+    assert_array_equal(encoder.transform(frame([30, np.nan]))[:, -1], [1, np.nan])
+    # These are the names that 0.2.0 stored, if fit saw a gap.
+    stored = TableEncoder().fit(frame([10, 30, np.nan], (0.0, 25.0, 50.0)))
+    assert_array_equal(stored.transform(frame([30, np.nan, 10]))[:, -1], [2, 0, 1])
+
+
+LONG = [2**53, 2**53 + 1, None]
+
+
+@pytest.mark.parametrize(
+    "served",
+    [
+        pd.DataFrame({"id": pd.Categorical(LONG)}),
+        pd.DataFrame({"id": pd.array(LONG, "Int64")}),
+        pl.DataFrame({"id": LONG}),
+        pa.table({"id": pa.array(LONG).dictionary_encode()}),
+    ],
+)
+def test_long_integers_stay_apart_beside_a_gap(served):
+    encoder = TableEncoder().fit(pd.DataFrame({"id": pd.Categorical(LONG)}))
+    assert_array_equal(encoder.transform(served)[:, -1], [1, 2, 0])
+    encoder = TableEncoder().fit(pd.DataFrame({"id": pd.Categorical(LONG[:1])}))
+    assert_array_equal(encoder.transform(served)[:, -1], [0, np.nan, np.nan])
+
+
+def test_a_pyarrow_table_gives_what_pandas_does(rng):
+    columns = {"x": rng.normal(size=60), "town": rng.choice(["a", "b", None], 60)}
+    y, frame, table = columns["x"] > 0, pd.DataFrame(columns), pa.table(columns)
+    assert_array_equal(
+        fit(table, y).predict_proba(table), fit(frame, y).predict_proba(frame)
+    )
+
+
+@pytest.mark.parametrize("stray", [[], ["?"]])
+def test_numbers_held_as_text_are_pointed_out(stray, rng):
+    frame = pd.DataFrame({"size": [*rng.normal(size=50).astype(str), *stray]})
+    with pytest.warns(UserWarning, match="'size' holds numbers as text.*convert"):
+        TableEncoder().fit(frame)
+    TableEncoder().fit(frame.astype("category"))
+
+
+@pytest.mark.parametrize("dtype", [int, float, object, "category"])
+def test_codes_in_place_of_text_are_refused(dtype):
+    encoder = TableEncoder().fit(pd.DataFrame({"town": ["a", "b"]}))
+    with pytest.raises(ValueError, match="'town' held text such as 'a'.*codes"):
+        encoder.transform(pd.DataFrame({"town": [0, 1]}).astype(dtype))
+    assert np.isnan(encoder.transform(pd.DataFrame({"town": [np.nan]}))[0, -1])
+
+
+@pytest.mark.parametrize("kind", ["quantities", "levels", "words", "list"])
+def test_a_stray_value_fares_alike_on_both_sides_of_a_split(kind, rng):
+    x = rng.choice([-2, -1, 1, 2], 200) if kind == "levels" else rng.normal(size=200)
+    cells = np.where(x > 0, "up", "down") if kind == "words" else x
+    X = pd.DataFrame({"x": cells, "noise": rng.normal(size=200)}).astype({"x": object})
+    clean, X.loc[0, "x"] = X[1:].copy(), 7 if kind == "words" else "?"
+    if kind == "list":
+        X, clean = X.to_numpy().tolist(), clean.to_numpy().tolist()
+    sides = set()
+    for seed in range(20):
+        stack = CredalStackingClassifier(cv=2)
+        model = SelectiveClassifier(stack, risk=0.2, random_state=seed)
+        with pytest.warns(UserWarning, match="('x'|0) holds both numbers and text"):
+            model.fit(X, x > 0)
+        assert model.estimator_.score(clean, x[1:] > 0) > 0.95
+        sides.add(hash_rows(X)[0] in model.estimator_._fingerprints["hashes"])
+        if len(sides) == 2:
+            break
+    assert sides == {False, True}  # It was among the training rows, and held out.
 
 
 def test_a_list_keeps_its_numbers_beside_text():

@@ -14,6 +14,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from ..._base import BaseCredalClassifier
 from ..._crossfit import Sample
 from ..._leaks.frozen import find_leak
+from ..._tables.encoder import TableEncoder
 from ..._trees.novelty import ignorance
 from ..._trees.walk import BYTES_PER_TREE
 from ..._utils.fingerprints import hash_rows
@@ -46,7 +47,6 @@ from .members import (
 )
 from .params import NamedEstimatorsMixin
 from .pool import fit_pool, log_scores, pool_logits, pool_sets
-from .table import TableEncoder
 from .trees import N_TREES, NoveltyForest
 
 

@@ -5,13 +5,13 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin, clone
 
+from ..._tables.encoder import TableEncoder
 from ..._utils.typing import Data, Estimator, Floats, Labels
 from ..._utils.validation import check_weights
 from .boosting import Boosting, choose_styles
 from .kernel import Kernel
 from .linear import Linear
 from .scaling import separations
-from .table import TableEncoder
 from .trees import ExtraTrees
 
 # Past the first number of columns, the members that pay for each of them in each fold

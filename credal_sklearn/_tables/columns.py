@@ -1,0 +1,88 @@
+"""The columns of an array, or of a pandas, polars or pyarrow table, read alike."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+from sklearn.utils import check_array
+
+from .._utils.rows import take_columns
+from .._utils.segments import as_segments
+from .._utils.typing import Data
+
+
+class Column(NamedTuple):
+    """One column, still in the container that it came in."""
+
+    name: Any  # Its position, in an array.
+    values: Any
+
+    @property
+    def dtype(self) -> str:
+        """What the container calls its type, in lower case."""
+        values = self.values
+        return str(values.dtype if hasattr(values, "dtype") else values.type).lower()
+
+    @property
+    def is_category(self) -> bool:
+        """Whether the user has declared it one."""
+        return self.dtype.startswith(("categor", "enum", "dictionary"))
+
+    @property
+    def is_text(self) -> bool:
+        """Whether its type is one for text alone."""
+        return self.dtype.startswith(("str", "large_str", "<u", ">u"))
+
+    def cells(self) -> list[Any]:
+        """Each value as text or a number, or None if it is missing.
+
+        The container converts them itself. NumPy would make floats of whole numbers,
+        and of intervals' ends, in just those batches that have a missing value.
+        """
+        values = self.values
+        if hasattr(values, "to_pylist"):
+            values = values.to_pylist()
+        elif not hasattr(values, "astype"):
+            values = values.to_list()
+        elif not isinstance(values, np.ndarray):
+            values = values.astype(object)
+        return as_segments(values, f"Column {self.name!r}").tolist()
+
+    def array(self) -> NDArray[Any]:
+        """Numbers and times as NumPy holds them, and anything else as `cells`."""
+        if not self.is_category:
+            values = np.asarray(self.values)
+            if values.dtype.kind in "biufcmM":
+                return values
+        return np.array(self.cells(), dtype=object)
+
+
+def as_table(X: Data) -> Data:
+    """A data frame as it is; anything else as a checked matrix."""
+    if hasattr(X, "columns") and min(X.shape):
+        return X
+    # In an array made from a list, one text would turn all the numbers into text.
+    if isinstance(X, list | tuple) and np.asarray(X).dtype.kind == "U":
+        X = np.array(X, dtype=object)
+    table = check_array(
+        X, accept_sparse="csr", dtype=None, ensure_all_finite=False, ensure_2d=False
+    )
+    if table.ndim != 2:
+        raise ValueError(
+            "The default members and novelty need a 2D table; got a 1D array. Reshape "
+            "your data if it is one column, or vectorise it first if it is documents."
+        )
+    return table
+
+
+def is_matrix(table: Data) -> bool:
+    """Whether a result of `as_table` is a dense or sparse matrix of numbers."""
+    return not hasattr(table, "columns") and table.dtype.kind in "biuf"
+
+
+def read_columns(table: Data) -> list[Column]:
+    """The columns of a dense result of `as_table`."""
+    names = getattr(table, "columns", range(table.shape[1]))
+    if hasattr(type(table), "column_names"):  # pyarrow's columns are the values.
+        names = table.column_names
+    return [Column(name, take_columns(table, j)) for j, name in enumerate(names)]  # type: ignore[arg-type]
