@@ -1,5 +1,6 @@
 """Classifiers that know when not to answer."""
 
+from ._compiled import warm_up
 from ._utils.wrappers import unwrap
 from .ensemble import (
     CredalEnsembleClassifier,
@@ -27,4 +28,5 @@ __all__ = [
     "compare_measures",
     "predict_details",
     "unwrap",
+    "warm_up",
 ]

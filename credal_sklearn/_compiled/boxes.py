@@ -59,7 +59,7 @@ def _tree_distances(X, leaves, boxes, scratch, out):
             own = members[starts[leaf] : starts[leaf + 1]]
             whole = len(low) - len(low) % 4
             for j in range(0, whole, 4):
-                _enclose(rows, own, span, low, high, j, four_zeros())
+                _enclose(rows, own, span, low, high, j, four_zeros(low))
             for j in range(whole, len(low)):
                 _enclose(rows, own, span, low, high, j, np.float32(0))
             out[row] = _distance((X[row], low, high, caps, weights), sums)
@@ -79,7 +79,7 @@ def _enclose(rows, members, span, low, high, j, zero):
 
 @inner
 def _distance(arrays, sums):
-    width, zero = len(arrays[0]), four_zeros()
+    width, zero = len(arrays[0]), four_zeros(sums)
     total, groups, whole = zero, width - width % 16, width - width % 4
     for j in range(0, groups, 16):
         for quarter in range(4):

@@ -1,13 +1,19 @@
 """How kernels are compiled and called."""
 
+import pickle
 from collections.abc import Callable
-from functools import cache, wraps
-from pathlib import Path
+from functools import partial
+from hashlib import sha256
+from types import ModuleType
 from typing import Any
-from zlib import crc32
 
+import llvmlite
 import numba
 import numpy as np
+from numba.core.compiler import CompileResult
+from numba.core.compiler_lock import global_compiler_lock
+from numba.core.registry import cpu_target
+from numba.core.serialize import dumps
 
 _OPTIONS: dict[str, Any] = {"nogil": True, "error_model": "numpy"}
 # Functions that only kernels call borrow their arrays, which saves counting references.
@@ -21,43 +27,65 @@ inner = numba.njit(forceinline=True, **_INNER)
 # For sums that only show some work to be needless, and so may be added in any order.
 rough = numba.njit(fastmath={"reassoc", "nsz"}, **_INNER)
 
-# Numba's cache watches only a kernel's own file, so its name vouches for the others.
-_SOURCES = crc32(
-    b"".join(map(Path.read_bytes, sorted(Path(__file__).parent.glob("*.py"))))
-)
 
-
-def kernel(*kinds: str) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
-    """Compile a function at its first call, once for all layouts of its arguments.
+def kernel(*kinds: str) -> Callable[[Callable[..., Any]], "Kernel"]:
+    """Declare a function that is compiled once for all layouts of its arguments.
 
     ``kinds`` has a dtype for each argument, with a pair of brackets for each axis.
     Arrays are converted to it, and are only read.
     """
-    dtypes = [np.dtype(kind.strip("[]")) for kind in kinds]
-    signature = tuple(
-        numba.types.Array(numba.from_dtype(dtype), kind.count("["), "C", readonly=True)
-        if "[" in kind
-        else numba.from_dtype(dtype)
-        for kind, dtype in zip(kinds, dtypes, strict=True)
-    )
+    return partial(Kernel, kinds)
 
-    def decorate(function: Callable[..., Any]) -> Callable[..., Any]:
-        function.__qualname__ += f"_{_SOURCES:x}"
 
-        @cache
-        def build() -> Callable[..., Any]:
-            try:
-                return numba.njit(signature, cache=True, **_OPTIONS)(function)
-            except (RuntimeError, OSError):  # There is nowhere to write a cache.
-                return numba.njit(signature, **_OPTIONS)(function)
+class Kernel:
+    """A function that can be called once its module is compiled or restored."""
 
-        @wraps(function)
-        def call(*arguments: Any) -> Any:
-            return build()(*map(_convert, arguments, dtypes))
+    def __init__(self, kinds: tuple[str, ...], function: Callable[..., Any]) -> None:
+        self.dtypes = [np.dtype(kind.strip("[]")) for kind in kinds]
+        self.signature = tuple(
+            numba.types.Array(element, kind.count("["), "C", readonly=True)
+            if "[" in kind
+            else element
+            for kind, element in zip(
+                kinds, map(numba.from_dtype, self.dtypes), strict=True
+            )
+        )
+        self.dispatcher = numba.njit(**_OPTIONS)(function)
 
-        return call
+    def __call__(self, *arguments: Any) -> Any:
+        return self.dispatcher(*map(_convert, arguments, self.dtypes))
 
-    return decorate
+
+@global_compiler_lock
+def target() -> str:
+    """A name for the processor and the libraries that code is compiled for here."""
+    processor = cpu_target.target_context.codegen().magic_tuple()
+    versions = numba.__version__, llvmlite.__version__, np.__version__
+    return sha256(repr((processor, versions)).encode()).hexdigest()[:16]
+
+
+@global_compiler_lock
+def compile_all(module: ModuleType) -> bytes:
+    """Compile a module's kernels, and give their code in the form that Numba caches."""
+    code = {}
+    for name, own in vars(module).items():
+        if isinstance(own, Kernel):
+            own.dispatcher.compile(own.signature)
+            code[name] = own.dispatcher.overloads[own.signature]._reduce()
+    for name in code:  # Only now, so that an interrupted attempt can be repeated.
+        getattr(module, name).dispatcher.disable_compile()
+    return dumps(code)
+
+
+@global_compiler_lock
+def restore(module: ModuleType, code: bytes) -> None:
+    """Give a module's kernels the code that `compile_all` made."""
+    context = cpu_target.target_context
+    context.refresh()
+    for name, parts in pickle.loads(code).items():
+        dispatcher = getattr(module, name).dispatcher
+        dispatcher.add_overload(CompileResult._rebuild(context, *parts))
+        dispatcher.disable_compile()
 
 
 def _convert(argument: Any, dtype: np.dtype[Any]) -> Any:

@@ -12,7 +12,7 @@ from numba import types
 from numba.core.cgutils import get_or_insert_function
 from numba.extending import intrinsic, models, register_model
 
-LANES = 8
+LANES = 16
 
 
 class Lanes(types.Type):
@@ -69,10 +69,8 @@ def _loader(kind, step):
 
 def _storer(kind, step):
     def emit(context, builder, signature, arguments):
-        value, wanted = arguments[2], context.get_value_type(kind)
-        value = value if value.type == wanted else builder.fptrunc(value, wanted)
         address = _address(context, builder, signature, arguments, kind, step)
-        builder.store(value, address, align=4)
+        builder.store(arguments[2], address, align=4)
 
     return emit
 
@@ -85,7 +83,6 @@ def load(typing, array, row):
 
 @intrinsic
 def store(typing, array, row, lanes):
-    """Set a row, rounding to single precision if the array has it."""
     return types.none(array, row, lanes), _storer(_row_type(array), _row_type(array))
 
 
@@ -101,10 +98,35 @@ def write(typing, array, start, lanes):
 
 
 @intrinsic
-def four_zeros(typing):
-    """In single precision."""
-    kind = Lanes(types.float32, 4)
-    return kind(), lambda context, *_: context.get_value_type(kind)(None)
+def prefetch(typing, array, place):
+    """Start to bring this place of a flat array into the cache."""
+
+    def emit(context, builder, *call):
+        address = _address(context, builder, *call, types.int8, array.dtype)
+        flags = list(map(ir.IntType(32), (0, 2, 1)))  # Read, soon, data.
+        kind = ir.FunctionType(ir.VoidType(), [a.type for a in (address, *flags)])
+        function = get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        builder.call(function, [address, *flags])
+
+    return types.none(array, place), emit
+
+
+@intrinsic
+def four_zeros(typing, array):
+    """In the array's precision."""
+    kind = Lanes(array.dtype, 4)
+    return kind(array), lambda context, *_: context.get_value_type(kind)(None)
+
+
+@intrinsic
+def single(typing, lanes):
+    """Round to single precision."""
+    kind = Lanes(types.float32)
+
+    def emit(context, builder, signature, arguments):
+        return builder.fptrunc(arguments[0], context.get_value_type(kind))
+
+    return kind(lanes), emit
 
 
 def _binary(operation):
@@ -175,7 +197,8 @@ def tag(typing, keys, mask, member):
         bits = builder.or_(bits, _broadcast(builder, arguments[2], value))
         return builder.bitcast(bits, value.type)
 
-    return keys(keys, types.int64, types.int64), emit
+    whole = types.Integer.from_bitwidth(getattr(keys, "dtype", keys).bitwidth)
+    return keys(keys, whole, whole), emit
 
 
 @intrinsic
@@ -183,6 +206,7 @@ def member_of(typing, key, mask):
     """The number that `tag` put into one key."""
 
     def emit(context, builder, signature, arguments):
-        return builder.and_(builder.bitcast(arguments[0], ir.IntType(64)), arguments[1])
+        bits = builder.bitcast(arguments[0], ir.IntType(key.bitwidth))
+        return builder.and_(builder.zext(bits, ir.IntType(64)), arguments[1])
 
-    return types.uint64(types.float64, types.int64), emit
+    return types.uint64(key, types.int64), emit

@@ -9,6 +9,7 @@ from numba import uint32, uint64
 
 from .jit import inner, kernel, rough
 from .lanes import member_of, tag
+from .sorting import network as network
 from .sorting import sort
 from .sums import PRIOR, ROUNDING, dot, extra_sums
 

@@ -4,6 +4,7 @@ import numpy as np
 from numba import uint32, uint64
 
 from .jit import inner, kernel
+from .lanes import add, four_zeros, multiply, read, write
 
 # So many pairs of a row and a tree go down together, by so many levels at a time.
 _PATHS, _LEVELS = 512, 5
@@ -68,22 +69,31 @@ def _keep_unfinished(paths, end, out, n_leaves):
 @kernel("f8[][]", "i4[][]", "f8[][]")
 def mix_rows(table, index, weights):
     """See `_utils.sums.mix_rows`; ``weights`` has one row, or one for each."""
-    n_members, n_classes = index.shape[1], table.shape[1]
-    mixed = np.zeros((len(index), n_classes))
-    whole = n_members - n_members % 4
+    width, cells = table.shape[1], table.ravel()
+    mixed = np.empty((len(index), width))
     for row in range(len(index)):
-        _mix(table, index[row], weights[row % len(weights)], whole, mixed[row])
+        _mix(cells, index[row], weights[row % len(weights)], mixed[row])
     return mixed
 
 
 @inner
-def _mix(table, index, weights, whole, out):
-    for m in range(0, whole, 4):
-        a, b = table[uint32(index[m])], table[uint32(index[m + 1])]
-        c, d = table[uint32(index[m + 2])], table[uint32(index[m + 3])]
-        p, q, r, s = weights[m], weights[m + 1], weights[m + 2], weights[m + 3]
-        for k in range(len(out)):
-            out[k] = out[k] + p * a[k] + q * b[k] + r * c[k] + s * d[k]
-    for m in range(whole, len(index)):
-        for k in range(len(out)):
-            out[k] += weights[m] * table[index[m], k]
+def _mix(cells, index, weights, out):
+    if len(out) < 4:
+        for k in range(0, len(out), 2):
+            _mix_twice(cells, index, weights, k, min(k + 1, len(out) - 1), 0.0, out)
+    else:
+        zero, last = four_zeros(cells), len(out) - 4
+        for k in range(0, len(out), 8):  # The last fours may overlap those before.
+            _mix_twice(cells, index, weights, min(k, last), min(k + 4, last), zero, out)
+
+
+@inner
+def _mix_twice(cells, index, weights, j, k, zero, out):
+    """As many columns as ``zero`` has lanes, from j and from k; neither sum waits."""
+    first = second = zero
+    for m in range(len(index)):
+        start = uint32(index[m]) * len(out)
+        first = add(first, multiply(read(cells, start + j, zero), weights[m]))
+        second = add(second, multiply(read(cells, start + k, zero), weights[m]))
+    write(out, j, first)
+    write(out, k, second)

@@ -49,7 +49,8 @@ def fill(boxes: Boxes, rows: Floats, starts: Ints, members: Ints, boxed: Bools) 
 def distances(boxes: Boxes, values: Any, leaves: Ints) -> Floats:
     """See `boxes.box_distances`."""
     out = np.empty(leaves.shape, dtype=np.float32)
-    compiled, lists = kernels("boxes"), boxes["lists"]
+    compiled = kernels("boxes", len(leaves), leaves.shape[1] * values.shape[1])
+    lists = boxes["lists"]
     for rows in blocks(len(leaves), values.shape[1]):
         block = values[rows].toarray() if issparse(values) else values[rows]
         missing = np.isnan(block)

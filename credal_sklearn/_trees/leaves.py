@@ -5,13 +5,12 @@ from typing import Any, TypedDict
 import numpy as np
 from joblib import parallel_config
 
-from .._compiled import kernels
 from .._utils.sums import mix_rows
 from .._utils.typing import Data, Estimator, Floats, Ints
 from ..possibility import bernoulli_cut
 from .draws import leaf_evidence
 from .members import is_stock_forest
-from .walk import find_leaves, layout_of, read_trees
+from .walk import find_leaves, layout_of, read_trees, walk_kernels
 
 
 class LeafTable(TypedDict):
@@ -40,7 +39,7 @@ def forest_proba(model: Estimator, X: Data) -> Floats:
     """Any model's ``predict_proba`` for a chunk of X; compiled for a stock forest."""
     if not is_stock_forest(model):
         return model.predict_proba(X)
-    if kernels("trees"):
+    if walk_kernels(read_trees(model), X):
         return plain_proba(model, find_leaves(model, X))
     with parallel_config(backend="sequential"):  # Threads add trees in any order.
         return model.predict_proba(X)

@@ -12,7 +12,7 @@ from sklearn.utils.validation import validate_data
 from .._compiled import kernels
 from .._utils.arrays import blocks
 from .._utils.lazy import lazy
-from .._utils.rows import map_chunks
+from .._utils.rows import count_rows, map_chunks
 from .._utils.typing import Bools, Data, Estimator, Floats, Ints
 from .members import FORESTS, apply_trees, has_stock_walk
 
@@ -153,8 +153,15 @@ def check_layout(trees: Trees, layout: list[int]) -> None:
         )
 
 
+def walk_kernels(trees: Trees, X: Data) -> Any:
+    """The compiled walk, if it takes these rows and is at hand or worth the wait."""
+    if not trees.is_walkable or issparse(X):
+        return None
+    return kernels("trees", count_rows(X), len(trees.trees))
+
+
 def _walk(ensemble: Estimator, trees: Trees, X: Data) -> Ints:
-    compiled = kernels("trees") if trees.is_walkable and not issparse(X) else None
+    compiled = walk_kernels(trees, X)
     if compiled and (values := _walkable_values(ensemble, trees, X)) is not None:
         return compiled.walk(values, *trees.packed)
     nodes, leaf_rows = apply_trees(ensemble, X), trees.leaf_rows

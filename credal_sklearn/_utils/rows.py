@@ -15,6 +15,7 @@ from sklearn import get_config
 from sklearn.utils import _safe_indexing, indexable
 from sklearn.utils.parallel import Parallel, delayed
 
+from .._compiled import part_of
 from .optional import import_optional
 from .typing import Data
 
@@ -69,6 +70,12 @@ def row_chunks(n_rows: int, row_bytes: int, n_jobs: int | None = 1) -> list[slic
     return [slice(start, start + step) for start in range(0, max(n_rows, 1), step)]
 
 
+def _run_part(n_rows: int, function: Callable[..., T], *chunks: Data) -> T:
+    # It is all of a job's rows, not a chunk's, that may repay the compiler.
+    with part_of(n_rows):
+        return function(*chunks)
+
+
 def _run_alone(function: Callable[..., T], *chunks: Data) -> T:
     # The rows are already shared out; a forest must not share out its trees as well.
     with parallel_config(backend="sequential"):
@@ -92,7 +99,9 @@ def iter_chunks(
     if len(chunks) <= 1:
         yield function(X, *aligned)
         return
-    if effective_n_jobs(n_jobs) > 1:
+    jobs = min(effective_n_jobs(n_jobs), len(chunks))
+    function = partial(_run_part, n_rows // jobs, function)
+    if jobs > 1:
         function = partial(_run_alone, function)
     results = Parallel(n_jobs, prefer="threads", return_as="generator", batch_size=1)(
         delayed(function)(take_rows(X, rows), *(a[rows] for a in aligned))

@@ -8,6 +8,7 @@ from typing import Any, TypeAlias, TypeVar
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from .._compiled import part_of
 from .._utils.arrays import as_finite, blocks, dot, ratio
 from .._utils.typing import Floats, Ints
 
@@ -241,8 +242,9 @@ class CredalSet(ABC):
         width: int | None = None,
     ) -> NDArray[Any]:
         """Fill ``out`` with a row-wise function of the batch, piece by piece."""
-        for rows, part in self._parts(width):
-            out[rows] = compute(part)
+        with part_of(len(self)):
+            for rows, part in self._parts(width):
+                out[rows] = compute(part)
         return out
 
     def _as_function(self, f: ArrayLike) -> Floats:

@@ -8,7 +8,6 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from .._compiled import kernels
 from .._utils.arrays import as_distributions, as_finite, blocks, ratio
 from .._utils.sums import mix_rows
 from .._utils.typing import Floats, Ints
@@ -229,10 +228,12 @@ class EnsembleCredalSet(CredalSet):
         return points
 
     def _kernel(self, name: str) -> Callable[..., NDArray[Any]] | None:
-        if not (compiled := self._prior.compiled("ratios")):
+        # With two classes there is one pair, which NumPy settles about as quickly.
+        n_classes = self.n_classes if self.n_classes > 2 else 0
+        if not (compiled := self._prior.compiled("ratios", len(self), n_classes)):
             return None
         sets = self._table, self._index, self.center
-        prior = *self._prior.for_kernels(), self._prior.grip
+        prior = *self._prior.for_kernels(compiled), self._prior.grip
         return partial(getattr(compiled, name), *sets, *prior)
 
     def _parts(self, width: int | None = None) -> Iterator[tuple[Rows, CredalSet]]:
@@ -243,11 +244,12 @@ class EnsembleCredalSet(CredalSet):
     def _bounds(self) -> Floats:
         """Lower and upper probabilities, of shape (n, 2, K)."""
         center, prior = self.center, self._prior
-        if compiled := prior.compiled("bounds"):
+        n_solved = 1 if self.n_classes == 2 else self.n_classes
+        if compiled := prior.compiled("bounds", len(self), n_solved):
             n_members = len(prior.likelihoods)
             return compiled.bounds(
-                *(self._table, self._index, center, *prior.for_kernels()),
-                kernels("sorting").network(n_members, n_members),
+                *(self._table, self._index, center, *prior.for_kernels(compiled)),
+                compiled.network(n_members, n_members),
                 prior._ranked_weights,
                 prior.likelihoods.sum(),
             )

@@ -57,13 +57,15 @@ class ImprecisePrior:
         )
         return float(self.base * min(least, 1 / most) * (1 - 1e-9))
 
-    def compiled(self, name: str) -> Any:
-        """A module of kernels, if they are at hand and this prior takes any sorting."""
-        return kernels(name) if self.base and not self.is_precise else None
+    def compiled(self, name: str, n_rows: int, n_classes: int) -> Any:
+        """`kernels` for so many rows and classes, if this prior takes any sorting."""
+        if not self.base or self.is_precise:
+            return None
+        return kernels(name, n_rows, n_classes * len(self.likelihoods))
 
-    def for_kernels(self) -> tuple[Any, ...]:
-        """The prior, as the kernels take it."""
-        steps = kernels("sorting").network(len(self.likelihoods), len(self.extra) + 1)
+    def for_kernels(self, compiled: Any) -> tuple[Any, ...]:
+        """The prior, as the kernels of that module take it."""
+        steps = compiled.network(len(self.likelihoods), len(self.extra) + 2)
         return self.likelihoods, self.extra, self.base, self._index_mask, steps
 
     def mean_range(self, values: Floats) -> Floats:

@@ -1,4 +1,4 @@
-"""Numba is optional, and leaves no trace in a model."""
+"""Numba is optional, and leaves no trace in a model. Each test has a new process."""
 
 import os
 import pickle
@@ -13,71 +13,72 @@ from sklearn.base import clone
 import credal_sklearn
 from tests.models import TREE_MODELS, for_each, outputs
 
-PACKAGE = Path(credal_sklearn.__file__).parent
-PREDICT = """
-import sys
+ROOT = Path(credal_sklearn.__file__).parents[1]
+START = """
+import os, sys, threading
 from concurrent.futures import ThreadPoolExecutor
 from sklearn.ensemble import RandomForestClassifier
-import credal_sklearn
+from credal_sklearn import CredalRandomForestClassifier, warm_up
+from credal_sklearn._compiled import kernels
 from credal_sklearn._trees.walk import find_leaves
 
 assert not sys.modules.get("numba"), "The import has loaded Numba."
 X = [[0], [1]]
 forest = RandomForestClassifier(1, bootstrap=False).fit(X, [0, 1])
-with ThreadPoolExecutor(3) as pool:  # The first calls come all at once.
-    for leaves in pool.map(find_leaves, [forest] * 3, [X] * 3):
-        assert leaves.tolist() == [[0], [1]]
-print("compiled" if "credal_sklearn._compiled.trees" in sys.modules else "plain")
+
+def walks_compiled():
+    with ThreadPoolExecutor(3) as pool:  # The first calls come all at once.
+        for leaves in pool.map(find_leaves, [forest] * 3, [X] * 3):
+            assert leaves.tolist() == [[0], [1]]
+    return "credal_sklearn._compiled.trees" in sys.modules and bool(kernels("trees"))
 """
 
 
-def run(folder, code=PREDICT, **variables):
-    inherited = {k: v for k, v in os.environ.items() if "NUMBA" not in k}
+def run(code, **variables):
+    """What the code says on the standard error stream, with warnings as errors."""
     done = subprocess.run(
-        [sys.executable, "-c", code],
-        cwd=folder,
-        env=inherited | variables,
+        [sys.executable, "-W", "error", "-c", code],
+        cwd=ROOT,
+        env=os.environ | {"CREDAL_SKLEARN_NUMBA": "1"} | variables,
         capture_output=True,
         text=True,
         check=False,
     )
     assert done.returncode == 0, done.stderr
-    return done.stdout
-
-
-@pytest.fixture
-def install(tmp_path):
-    pytest.importorskip("numba")
-    ignore = shutil.ignore_patterns("__pycache__")
-    shutil.copytree(PACKAGE, tmp_path / PACKAGE.name, ignore=ignore)
-    return tmp_path
+    return done.stderr
 
 
 def test_without_numba():
-    code = f"import sys; sys.modules['numba'] = None\n{PREDICT}"
-    assert run(PACKAGE.parent, code) == "plain\n"
+    code = "assert not walks_compiled() and not warm_up()"
+    assert run(f"import sys; sys.modules['numba'] = None\n{START}{code}") == ""
 
 
-def test_the_switch_keeps_numba_out():
-    code = f"{PREDICT}\nassert 'numba' not in sys.modules"
-    assert run(PACKAGE.parent, code, CREDAL_SKLEARN_NUMBA="0") == "plain\n"
+@pytest.mark.usefixtures("compiled")
+def test_a_warm_cache_serves_the_first_row_unless_the_switch_keeps_numba_out():
+    code = """
+assert not walks_compiled() and not warm_up()
+assert "numba" not in sys.modules
+del os.environ["CREDAL_SKLEARN_NUMBA"]
+assert walks_compiled()
+assert threading.active_count() == 1
+"""
+    assert run(START + code, CREDAL_SKLEARN_NUMBA="0") == ""
 
 
-def test_an_install_with_nowhere_to_write(install):
-    # No folder can be made in the place of a file, not even by the superuser.
-    blocked = install / PACKAGE.name / "_compiled" / "__pycache__"
-    blocked.touch()
-    homes = dict.fromkeys(["HOME", "XDG_CACHE_HOME"], str(blocked))
-    assert run(install, **homes) == "compiled\n"
-    assert not list(install.rglob("*.nbi"))
-
-
-def test_compiled_code_is_cached_until_any_of_its_sources_changes(install):
-    assert "data saved" in run(install, NUMBA_DEBUG_CACHE="1")
-    assert "data saved" not in run(install, NUMBA_DEBUG_CACHE="1")
-    with (install / PACKAGE.name / "_compiled" / "lanes.py").open("a") as file:
-        file.write("\n")
-    assert "data saved" in run(install, NUMBA_DEBUG_CACHE="1")
+def test_small_work_never_imports_the_compiler_and_a_broken_one_is_no_crash(tmp_path):
+    llvmlite = Path(pytest.importorskip("llvmlite").__file__).parent
+    libraries = shutil.ignore_patterns("*.so", "*.dylib", "*.dll", "tests")
+    shutil.copytree(llvmlite, tmp_path / "llvmlite", ignore=libraries)
+    code = """
+rows = [[0], [1], [2]] * 4
+model = CredalRandomForestClassifier(5, novelty=0.1).fit(rows, [0, 1, 2] * 4)
+model.predict_interval(rows), model.predict_uncertainty(rows)
+assert not walks_compiled() and "llvmlite" not in sys.modules
+assert not kernels("bounds", 10**9, 100)
+assert not warm_up() and not walks_compiled()
+"""
+    folders = dict.fromkeys(["PYTHONPATH", "NUMBA_CACHE_DIR"], str(tmp_path))
+    assert run(START + code, **folders).count("Numba is broken") == 1
 
 
 @for_each(TREE_MODELS)

@@ -1,6 +1,6 @@
 """Neither Numba nor a short cut changes one bit of a score."""
 
-from functools import cache
+from functools import cache, partial
 from itertools import combinations
 
 import numpy as np
@@ -84,6 +84,17 @@ def test_both_paths_give_the_same_bits(shape, delta, on_both_paths):
         return np.hstack([credal.center, credal.lower, credal.upper, scores(credal)])
 
     assert_array_equal(*on_both_paths(work))
+
+
+@pytest.mark.parametrize("scale", [1e-45, 1, 1e45])
+@pytest.mark.parametrize("spread", [1e-12, 1e-6, 0.05])
+def test_keys_that_single_precision_cannot_tell_apart(
+    spread, scale, rng, on_both_paths
+):
+    sets = awkward_sets(130, 7, 2)()
+    prior = ImprecisePrior(scale * (1 + spread * rng.random(130)), 2)
+    make = partial(EnsembleCredalSet._from_table, sets._table, sets._index, prior)
+    assert_array_equal(*on_both_paths(lambda: make()._bounds()))
 
 
 @pytest.mark.usefixtures("path")
