@@ -53,10 +53,10 @@ def fit_ridge(
     return coef, scores
 
 
-def fullest_columns(table: Any) -> Ints:
+def fullest_columns(table: Any, limit: int = MAX_COLUMNS) -> Ints:
     """The columns to keep of a wide table, which is usually a sparse one."""
     filled = np.asarray((table != 0).sum(axis=0)).ravel()
-    return np.sort(np.argsort(-filled, kind="stable")[:MAX_COLUMNS])
+    return np.sort(np.argsort(-filled, kind="stable")[:limit])
 
 
 def fit_scaling(values: Floats, columns: Ints) -> Scaling:

@@ -1,0 +1,90 @@
+"""The distance from a row to the nearest blend of similar rows of one class.
+
+This is the local hyperplane distance of Vincent and Bengio (2001). Blends fill the gaps
+between the few rows that are stored. Keeping to one class leaves the gaps between the
+classes open, which is where the rows of a new class tend to fall.
+"""
+
+from typing import TypedDict
+
+import numpy as np
+
+from .._ridge import times
+from .._utils.arrays import blocks, dot
+from .._utils.typing import Floats, Ints
+from .reading import Rows
+from .space import Space, fit_space, place
+
+_N_LANDMARKS = 3000
+_N_NEIGHBORS = 30
+_N_CLASSES = 3  # Only those with the nearest rows are tried.
+_PENALTY = 0.1
+
+
+class Hulls(TypedDict):
+    """Training rows, class by class."""
+
+    space: Space
+    landmarks: Floats  # (L, d)
+    squares: Floats  # (L,): their squared lengths
+    bounds: Ints  # (K + 1,): where each class starts, and the last one ends
+
+
+def choose_landmarks(truth: Ints) -> Ints:
+    """The first rows of each class, taken in turns so that a rare class keeps all."""
+    by_class, counts = np.argsort(truth, kind="stable"), np.bincount(truth)
+    turns = np.arange(len(truth)) - np.repeat(counts.cumsum() - counts, counts)
+    return by_class[np.sort(np.argsort(turns, kind="stable")[:_N_LANDMARKS])]
+
+
+def fit_hulls(rows: Rows, truth: Ints) -> Hulls:
+    """Keep some of the rows, which must come in a random order."""
+    chosen = choose_landmarks(truth)
+    rows, starts = rows.take(chosen), np.unique(truth[chosen], return_index=True)[1]
+    space = fit_space(rows)
+    landmarks = place(space, rows)
+    return Hulls(
+        space=space,
+        landmarks=landmarks,
+        squares=dot(landmarks, landmarks),
+        bounds=np.append(starts, len(chosen)),
+    )
+
+
+def hull_distances(hulls: Hulls, rows: Rows) -> Floats:
+    """The squared distance of each row from the class that it is nearest to."""
+    points = place(hulls["space"], rows)
+    distances = np.empty(len(points))
+    # Long blocks keep down the turns of the loop over classes.
+    for block in blocks(len(points), 256):
+        distances[block] = _nearest_hull(hulls, points[block])
+    return distances
+
+
+def blend_distances(offsets: Floats) -> Floats:
+    """The least squared length of a weighted mean of each row's (k, d) offsets.
+
+    The weights sum to 1 and may be negative. Their squares cost a share of the mean
+    squared offset, so that a blend cannot reach far.
+    """
+    gram = (offsets @ offsets.transpose(0, 2, 1)).astype(float)
+    diagonal = np.einsum("nkk->nk", gram)
+    diagonal += _PENALTY * diagonal.mean(axis=1, keepdims=True) + 1e-12
+    return 1 / np.linalg.solve(gram, np.ones((*diagonal.shape, 1))).sum(axis=(1, 2))
+
+
+def _nearest_hull(hulls: Hulls, points: Floats) -> Floats:
+    landmarks, bounds = hulls["landmarks"], hulls["bounds"]
+    # Squared distances, but for a term that is the same all along a row.
+    remoteness = times(-2 * points, landmarks.T)
+    remoteness += hulls["squares"]
+    by_class = np.minimum.reduceat(remoteness, bounds[:-1], axis=1)
+    tried = np.argsort(by_class, axis=1, kind="stable")[:, :_N_CLASSES]
+    least = np.full(len(points), np.inf)
+    for k in np.unique(tried):
+        rows, own = np.flatnonzero((tried == k).any(axis=1)), slice(*bounds[k : k + 2])
+        count = min(_N_NEIGHBORS, own.stop - own.start)
+        nearest = np.argpartition(remoteness[rows, own], count - 1, axis=1)[:, :count]
+        offsets = landmarks[own][nearest] - points[rows, None]
+        least[rows] = np.minimum(least[rows], blend_distances(offsets))
+    return least

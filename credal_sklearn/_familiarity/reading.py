@@ -1,0 +1,131 @@
+"""The columns that reach the classifier, as numbers and as codes of categories."""
+
+from collections import Counter
+from typing import NamedTuple, TypedDict
+
+import numpy as np
+from scipy.sparse import issparse
+
+from .._ridge import dense_columns, fullest_columns
+from .._tables.columns import Column, as_table, is_matrix, read_columns
+from .._tables.kinds import find_unseen, is_categorical, name_categories, read_numbers
+from .._utils.inputs import column_names
+from .._utils.typing import Bools, Data, Estimator, Floats, Ints
+from .selection import used_columns
+
+_MAX_SPARSE_COLUMNS = 1024
+_MAX_LEVELS = 1000
+UNKNOWN = -1  # The code of a category that is not among the stored levels.
+
+
+class Layout(TypedDict):
+    """What to read of a table."""
+
+    n_columns: int
+    names: list[str] | None
+    numeric: Ints  # (c,): positions
+    untyped: Bools  # (c,): whether it came as Python objects
+    categorical: Ints  # (t,): positions
+    levels: list[list[str]]  # for each of those, its commonest categories
+
+
+class Rows(NamedTuple):
+    """Rows as they have been read."""
+
+    numbers: Floats  # (n, c)
+    codes: Ints  # (n, t)
+
+    def take(self, rows: Ints | Bools) -> "Rows":
+        return Rows(self.numbers[rows], self.codes[rows])
+
+
+def check_table(X: Data) -> Data:
+    """X as `as_table` gives it, unless it is no table."""
+    shape = X.shape if hasattr(X, "shape") else np.array(X, dtype=object).shape
+    if len(shape) != 2:
+        raise ValueError(
+            f"novelty needs a table of rows and columns; got X of shape {shape}. Turn "
+            "texts or images into columns of numbers before they are given as X."
+        )
+    return as_table(X)
+
+
+def fit_layout(model: Estimator, table: Data) -> Layout:
+    """Sort the columns into numbers and categories. Times are neither."""
+    numeric, categorical = used_columns(model, table), []
+    columns = [] if is_matrix(table) else read_columns(table)
+    if issparse(table):
+        numeric = numeric[fullest_columns(table[:, numeric], _MAX_SPARSE_COLUMNS)]
+    elif columns:
+        # Every later row would lie beyond the training rows' dates.
+        used = [j for j in numeric if not _holds_times(columns[j])]
+        categorical = [j for j in used if is_categorical(columns[j])]
+        numeric = np.setdiff1d(used, categorical).astype(int)
+    if not len(numeric) + len(categorical):
+        raise ValueError("novelty needs a column of numbers or categories; X has none.")
+    counts = [Counter(name_categories(columns[j])) for j in categorical]
+    return Layout(
+        n_columns=table.shape[1],
+        names=column_names(table),
+        numeric=numeric,
+        untyped=np.array(
+            [bool(columns) and columns[j].dtype == "object" for j in numeric], bool
+        ),
+        categorical=np.array(categorical, dtype=int),
+        levels=[[name for name, _ in c.most_common(_MAX_LEVELS)] for c in counts],
+    )
+
+
+def read_rows(layout: Layout, table: Data) -> Rows:
+    """The numbers and the codes of a result of `check_table`."""
+    if is_matrix(table) and not layout["levels"]:
+        numbers = dense_columns(table, _locate(layout, table, layout["numeric"]))
+        return Rows(numbers, np.empty((len(numbers), 0), dtype=int))
+    columns = read_columns(table.toarray() if issparse(table) else table)
+    numbers = np.empty((table.shape[0], len(layout["numeric"])))
+    for place, j in enumerate(_locate(layout, table, layout["numeric"])):
+        numbers[:, place] = read_numbers(columns[j], layout["untyped"][place])
+    return Rows(numbers, _code(layout, table, columns))
+
+
+def read_codes(layout: Layout, table: Data) -> Ints:
+    """The codes alone."""
+    return _code(layout, table, read_columns(table) if layout["levels"] else [])
+
+
+def read_categories(layout: Layout, table: Data) -> list[list[str]]:
+    """The text of each categorical column, which is empty for a gap."""
+    columns = read_columns(table) if layout["levels"] else []
+    places = _locate(layout, table, layout["categorical"])
+    return [name_categories(columns[j]) for j in places]
+
+
+def _code(layout: Layout, table: Data, columns: list[Column]) -> Ints:
+    codes = np.empty((table.shape[0], len(layout["levels"])), dtype=np.int16)
+    for place, j in enumerate(_locate(layout, table, layout["categorical"])):
+        levels = layout["levels"][place]
+        code_of = {name: code for code, name in enumerate(levels)}
+        codes[:, place] = [code_of.get(n, UNKNOWN) for n in name_categories(columns[j])]
+        if (unknown := codes[:, place] == UNKNOWN).any():
+            found = find_unseen(columns[j], unknown, levels)
+            codes[unknown, place] = np.nan_to_num(found, nan=UNKNOWN)
+    return codes
+
+
+def _locate(layout: Layout, table: Data, columns: Ints) -> Ints:
+    """Where these columns of fit now stand. A Pipeline may do without the others."""
+    fitted, given = layout["names"], column_names(table)
+    if fitted is None or given is None or fitted == given:
+        if table.shape[1] != layout["n_columns"]:
+            raise ValueError(
+                f"X has {table.shape[1]} features, but novelty is expecting "
+                f"{layout['n_columns']} features as input."
+            )
+        return columns
+    if missing := [fitted[j] for j in columns if fitted[j] not in given]:
+        raise ValueError(f"X lacks the column {missing[0]!r}, which it had in fit.")
+    return np.array([given.index(fitted[j]) for j in columns], dtype=int)
+
+
+def _holds_times(column: Column) -> bool:
+    return column.dtype.startswith(("date", "time", "duration", "period"))
