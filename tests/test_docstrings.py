@@ -29,7 +29,10 @@ def public_objects():
 def own_members(thing):
     for name, member in inspect.getmembers(thing) if inspect.isclass(thing) else []:
         module = getattr(getattr(member, "fget", member), "__module__", None) or ""
-        if module.startswith("credal_sklearn") and not name.startswith(("_", "set_")):
+        is_ours = module.startswith("credal_sklearn")
+        # An override with no docstring shows that of its base, which is checked there.
+        inherits_docstring = member.__doc__ is None and inspect.getdoc(member)
+        if is_ours and not (name.startswith(("_", "set_")) or inherits_docstring):
             yield name
 
 

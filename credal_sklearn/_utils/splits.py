@@ -77,6 +77,11 @@ def code_groups(groups: ArrayLike, n_rows: int) -> Ints:
     return codes
 
 
+def one_of_each(units: Ints, order: Ints) -> Ints:
+    """For each unit, such as a group, the row of it that comes first in ``order``."""
+    return order[np.unique(units[order], return_index=True)[1]]
+
+
 def _group_folds(codes: Ints, n_folds: int, random_state: Seed) -> Splits:
     if not codes.any():
         raise ValueError("No group can be held out: groups holds only one.")

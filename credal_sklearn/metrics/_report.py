@@ -1,15 +1,17 @@
 """Coverage and error, class by class."""
 
 from datetime import date, timedelta
+from functools import partial
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy.special import betaincinv
 
 from .._utils.segments import as_segments, group_segments
 from .._utils.text import format_table
 from .._utils.typing import Ints, Labels
-from .._utils.validation import as_column, as_labels, check_same_kind
+from .._utils.validation import as_column, as_labels, check_number, check_same_kind
 from ._ranking import check_lengths
 
 
@@ -19,6 +21,7 @@ def selective_report(
     abstained: ArrayLike,
     *,
     segments: ArrayLike | None = None,
+    confidence: float = 0.95,
     output_dict: bool = False,
 ) -> str | dict[str, Any]:
     """Report coverage and error overall, by class and by segment.
@@ -38,6 +41,10 @@ def selective_report(
         As ``predict_abstention`` returns it.
     segments : array-like of shape (n_rows,), default=None
         The segment of each row, to report each one and its true classes.
+    confidence : float, default=0.95
+        The level of the interval beside each rate. It is exact (Clopper and Pearson's)
+        for each rate alone, if the rows are an independent, even sample that played no
+        part in choosing the model or its policy.
     output_dict : bool, default=False
         Return a dict instead of text.
 
@@ -46,7 +53,8 @@ def selective_report(
     str or dict
         The dict has the keys "overall", "true_class" and "predicted_class"; the last
         two are keyed by label. Each entry has "rows", "accepted", "errors" (among the
-        accepted), "coverage" and "error", and a true class's has "missed". With
+        accepted), "coverage" and "error", and a true class's has "missed". Each rate
+        has its interval under names such as "error_low" and "error_high". With
         ``segments``, "segment" has an entry for each, with its own "true_class". What
         is unknown or undefined is NaN.
 
@@ -59,19 +67,20 @@ def selective_report(
     >>> from credal_sklearn.metrics import selective_report
     >>> truth, predicted = ["ok", "ok", "ok", "fraud"], ["ok", "ok", "fraud", "ok"]
     >>> print(selective_report(truth, predicted, [False, False, True, False]))
-                     rows  accepted  errors  coverage  error
-    overall             4         3       1     0.750  0.333
+                 rows  accepted  errors  coverage  95% interval  error  95% interval
+    overall         4         3       1     0.750   0.194-0.994  0.333   0.008-0.906
     true class
-      fraud             1         1       1     1.000  1.000
-      ok                3         2       0     0.667  0.000
+      fraud         1         1       1     1.000   0.025-1.000  1.000   0.025-1.000
+      ok            3         2       0     0.667   0.094-0.992  0.000   0.000-0.842
     predicted class
-      fraud             1         0       0     0.000      -
-      ok                3         3       1     1.000  0.333
+      fraud         1         0       0     0.000   0.000-0.975      -             -
+      ok            3         3       1     1.000   0.292-1.000  0.333   0.008-0.906
     <BLANKLINE>
-    true class  missed
-      fraud      1.000
-      ok         0.000
+    true class  missed  95% interval
+      fraud      1.000   0.025-1.000
+      ok         0.000   0.000-0.708
     """
+    check_number(confidence, "confidence", "(0, 1)")
     truth = as_labels(y_true, "y_true")
     guesses, rejected = _as_guesses(y_pred, truth), as_column(abstained, "abstained")
     check_lengths(y_true=truth, y_pred=guesses, abstained=rejected)
@@ -93,18 +102,19 @@ def selective_report(
     def summarize(codes: Ints, n_codes: int) -> list[dict[str, Any]]:
         masks = slice(None), accepted, accepted & (true != guessed)
         counts = (np.bincount(codes[m], minlength=n_codes).tolist() for m in masks)
-        return list(map(_entry, *counts))
+        return list(map(partial(_entry, confidence=confidence), *counts))
 
     def by_truth(entries: list[dict[str, Any]]) -> dict[Any, dict[str, Any]]:
         return {
-            label: entry | {"missed": entry["errors"] / entry["rows"]}
+            label: entry | _rate("missed", entry["errors"], entry["rows"], confidence)
             for label, entry in zip(labels, entries, strict=True)
             if entry["rows"]
         }
 
     *by_guess, unknown = summarize(guessed, len(labels) + 1)
     if unknown["rows"]:
-        by_guess = [entry | {"rows": np.nan, "coverage": np.nan} for entry in by_guess]
+        unsaid = {"rows": np.nan} | _rate("coverage", 0, 0, confidence)
+        by_guess = [entry | unsaid for entry in by_guess]
     report: dict[str, Any] = {
         "overall": summarize(0 * true, 1)[0],
         "true_class": by_truth(summarize(true, len(labels))),
@@ -120,7 +130,7 @@ def selective_report(
             | {"true_class": by_truth(cells[i * width : (i + 1) * width])}
             for i, entry in enumerate(summarize(codes, len(names)))
         }
-    return report if output_dict else _format(report)
+    return report if output_dict else _format(report, confidence)
 
 
 def _as_guesses(y_pred: ArrayLike, truth: Labels) -> Labels:
@@ -139,32 +149,51 @@ def _as_keys(labels: Labels) -> list[Any]:
     return list(labels) if labels.dtype.kind in "mM" else labels.tolist()
 
 
-def _entry(n_rows: int, n_accepted: int, n_errors: int) -> dict[str, Any]:
-    return {
-        "rows": n_rows,
-        "accepted": n_accepted,
-        "errors": n_errors,
-        "coverage": n_accepted / n_rows if n_rows else np.nan,
-        "error": n_errors / n_accepted if n_accepted else np.nan,
-    }
+def _entry(
+    n_rows: int, n_accepted: int, n_errors: int, confidence: float
+) -> dict[str, Any]:
+    return (
+        {"rows": n_rows, "accepted": n_accepted, "errors": n_errors}
+        | _rate("coverage", n_accepted, n_rows, confidence)
+        | _rate("error", n_errors, n_accepted, confidence)
+    )
 
 
-def _format(report: dict[str, Any]) -> str:
-    header = list(report["overall"])
+def _rate(name: str, count: int, total: int, confidence: float) -> dict[str, float]:
+    """A share, with its exact interval."""
+    rate = low = high = np.nan
+    if total:
+        tail, rest = (1 - confidence) / 2, total - count
+        rate = count / total
+        low = float(betaincinv(count, rest + 1, tail)) if count else 0.0
+        high = float(betaincinv(count + 1, rest, 1 - tail)) if rest else 1.0
+    return {name: rate, f"{name}_low": low, f"{name}_high": high}
 
-    def line(name: str, entry: dict[str, Any], keys: list[str] = header) -> list[str]:
-        return [name, *(_show(entry.get(key, "")) for key in keys)]
 
+def _format(report: dict[str, Any], confidence: float) -> str:
+    interval = f"{100 * confidence:.10g}% interval"
+
+    def rate(entry: dict[str, Any], name: str) -> list[str]:
+        low, high = entry[f"{name}_low"], entry[f"{name}_high"]
+        # Rounded outward, so that what is printed still holds.
+        ends = f"{np.floor(1e3 * low) / 1e3:.3f}-{np.ceil(1e3 * high) / 1e3:.3f}"
+        return [_show(entry[name]), "-" if np.isnan(low) else ends]
+
+    def line(name: str, entry: dict[str, Any]) -> list[str]:
+        counts = (_show(entry[key]) for key in header[:3])
+        return [name, *counts, *rate(entry, "coverage"), *rate(entry, "error")]
+
+    header = ["rows", "accepted", "errors", "coverage", interval, "error", interval]
     table = [["", *header], line("overall", report["overall"])]
     for section in list(report)[1:]:
-        table.append(line(section.replace("_", " "), {}))
+        table.append([section.replace("_", " "), *[""] * len(header)])
         table += [line(f"  {name}", entry) for name, entry in report[section].items()]
 
-    misses = [["true class", "missed"]]
+    misses = [["true class", "missed", interval]]
     for label, entry in report["true_class"].items():
-        misses.append(line(f"  {label}", entry, ["missed"]))
+        misses.append([f"  {label}", *rate(entry, "missed")])
         misses += [
-            line(f"    in {name}", segment["true_class"][label], ["missed"])
+            [f"    in {name}", *rate(segment["true_class"][label], "missed")]
             for name, segment in report.get("segment", {}).items()
             if label in segment["true_class"]
         ]

@@ -2,6 +2,7 @@
 
 from ._curves import AccuracyRejectionDisplay, RiskCoverageDisplay
 from ._evidence import EvidenceDisplay
+from ._menu import MenuDisplay
 from ._possibility import PossibilityDisplay
 from ._sets import CredalSetDisplay
 
@@ -9,6 +10,7 @@ __all__ = [
     "AccuracyRejectionDisplay",
     "CredalSetDisplay",
     "EvidenceDisplay",
+    "MenuDisplay",
     "PossibilityDisplay",
     "RiskCoverageDisplay",
 ]

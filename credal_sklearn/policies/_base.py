@@ -1,43 +1,51 @@
 """What every policy is, a user's own included."""
 
-from abc import ABCMeta, abstractmethod
-from typing import Any, NamedTuple, Self
+from collections.abc import Iterable, Iterator
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator
+from sklearn.utils.validation import check_is_fitted
 
-from .._utils.typing import Bools, Floats, Labels
+from .._utils.typing import Bools, Floats, Ints, Labels
+from .._utils.validation import as_flags, atomic_fit
 from ..predictions import Decisions, Predictions
+from ._certificate import library_version
+from ._matching import check_fields, check_same_model, locate, score_of
+from ._promises import plain
+from ._rows import Calibration, fingerprint, read_rows
+from ._seal import current, held_policies, seal
+from ._stored import upgrade_certificate
 
 
-class Grounds(NamedTuple):
-    """What a policy's decisions rest on, for explaining them."""
+class Policy(BaseEstimator):
+    """Base class of the policies; write `calibrate` and `apply_rule` for your own.
 
-    thresholds: Floats  # of each row's score; NaN if it has none
-    barred: Labels  # why a row is referred whatever the model says of it, or None
-    protected: Bools  # (n_rows, n_classes): protected rivals that are still possible
-    reads_score: bool = False
-    makes_lists: bool = False
-
-
-class Policy(BaseEstimator, metaclass=ABCMeta):
-    """Base class of the policies; subclass it with `fit` and `decide` for your own.
+    `fit` and `decide` then check their input, keep one row of each group for a promise,
+    and refer new segments and the rows that must be. The built-in policies are written
+    in this way, with the members listed here. A subclass may instead replace `fit` and
+    `decide`, and deal with segments as it likes.
 
     Attributes
     ----------
-    certificate_ : dict or None
-        What the fitted policy promises, if anything: in words under "promise", and
-        under "exact" whether that has a proof. ``json.dumps`` takes it.
     promises : bool
         Set it in a subclass that certifies. `SelectiveClassifier` then gives it one
         held-out sample and not folds, and refuses weights and rows that are not new.
     needs_calibration : bool
-        False if `fit` learns nothing, so that no rows need to be held out.
+        False if the rule learns nothing, so that no rows need to be held out, and `fit`
+        is shown only one training row of each segment. A promise always gets new rows.
     stratify : bool
         Whether the held-out rows should have the same share of each class.
     uses_proba : bool
-        False if `decide` can do without ``predictions.proba``.
+        False if the rule can do without ``predictions.proba``.
+    makes_lists : bool or None
+        Whether its lists of labels are meant for the reviewer, or a part of its
+        promise. False lets `Shortlist` cut them; a certifying policy that does not say
+        keeps them whole.
+    sees_must_refer : bool
+        False leaves the rows that must be referred out of its calibration rows, which
+        keeps a promise about the answered rows exact.
 
     See Also
     --------
@@ -45,30 +53,47 @@ class Policy(BaseEstimator, metaclass=ABCMeta):
 
     Examples
     --------
-    >>> import numpy as np
     >>> from credal_sklearn import Predictions
-    >>> from credal_sklearn.policies import Decisions, Policy
+    >>> from credal_sklearn.policies import Policy
     >>> class BelowFirstError(Policy):
-    ...     def fit(self, predictions, y, *, sample_weight=None, groups=None):
-    ...         self.limit_ = predictions.uncertainty[predictions.labels != y].min()
-    ...         return self
-    ...     def decide(self, predictions):
-    ...         abstained = predictions.uncertainty >= self.limit_
-    ...         own = predictions.labels[:, None] == predictions.classes
-    ...         sets = own | abstained[:, None]
-    ...         return Decisions(predictions.labels, abstained, sets)
+    ...     def calibrate(self, rows):
+    ...         self.limit_ = rows.predictions.uncertainty[rows.wrong].min()
+    ...     def apply_rule(self, predictions, segments):
+    ...         return predictions.columns, predictions.uncertainty >= self.limit_, True
     >>> logged = Predictions.from_proba([[0.9, 0.1], [0.3, 0.7], [0.6, 0.4]])
     >>> BelowFirstError().fit(logged, [0, 0, 0]).decide(logged).abstained
     array([False,  True,  True])
     """
 
-    certificate_: dict[str, Any] | None = None
     promises = False
     needs_calibration = True
     stratify = False
     uses_proba = True
+    makes_lists: bool | None = None
+    sees_must_refer = False
 
-    @abstractmethod
+    classes_: Labels
+    score_name_: str | None
+    segments_: list[Any] | None
+    _on_sets: bool | None = None
+    _with_must_refer = False
+    _seal: dict[str, str] | None
+    _caveats: list[str]
+
+    @property
+    def certificate_(self) -> Any:
+        """The `Certificate` of the fitted policy, or None if it promises nothing.
+
+        Set it while fitting, to a `Certificate` or to a dict with "promise" and
+        "exact". It gets a caveat if a fitted attribute is changed afterwards.
+        """
+        return current(self, vars(self).get("certificate_"))
+
+    @certificate_.setter
+    def certificate_(self, certificate: Any) -> None:
+        self.__dict__.update(certificate_=certificate, _seal=None, _caveats=[])
+
+    @atomic_fit
     def fit(
         self,
         predictions: Predictions,
@@ -82,7 +107,9 @@ class Policy(BaseEstimator, metaclass=ABCMeta):
         Parameters
         ----------
         predictions : Predictions
-            For rows that nothing behind them has learned from.
+            For rows that nothing behind them has learned from. They must be an even
+            sample: a review log, which has mostly the referred rows' labels, voids a
+            promise unless it goes through `~credal_sklearn.monitoring.even_sample`.
         y : array-like of shape (n_rows,)
             The true labels.
         sample_weight : array-like of shape (n_rows,), default=None
@@ -96,8 +123,17 @@ class Policy(BaseEstimator, metaclass=ABCMeta):
         self
             The fitted policy.
         """
+        self.check_parameters()
+        check_fields(self, predictions)
+        if sample_weight is not None:
+            refuse_weights(self)
+        groups = groups if self.promises else None
+        rows = self._begin(read_rows(predictions, y, sample_weight, groups))
+        self.calibrate(rows)
+        if self.certificate_ is not None:
+            seal(self, self.certificate_.get("calibration") or fingerprint(rows))
+        return self
 
-    @abstractmethod
     def decide(self, predictions: Predictions) -> Decisions:
         """Give each row a label, an abstention flag and a list of labels.
 
@@ -111,25 +147,236 @@ class Policy(BaseEstimator, metaclass=ABCMeta):
         Decisions
             A row's decision does not depend on the other rows.
         """
+        segments = self._check_and_locate(predictions)
+        columns, abstained, lists = self.apply_rule(predictions, segments.clip(0))
+        abstained, is_barred = as_flags(abstained, "abstained"), segments < 0
+        if predictions.must_refer is not None:
+            is_barred |= predictions.must_refer
+        if is_barred.any():
+            columns = np.where(is_barred, predictions.columns, columns)
+            abstained, lists = abstained | is_barred, lists | is_barred[:, None]
+        label_sets = np.empty((len(columns), len(self.classes_)), dtype=bool)
+        np.logical_and(abstained[:, None], lists, out=label_sets)
+        label_sets[np.arange(len(columns)), columns] |= ~abstained
+        return Decisions(predictions.classes[columns], abstained, label_sets)
+
+    def explain(self, predictions: Predictions) -> dict[str, Any]:
+        """Say which rule referred each row, with its figures.
+
+        Parameters
+        ----------
+        predictions : Predictions
+            As for `decide`.
+
+        Returns
+        -------
+        dict
+            The columns "reason", which is None for an answered row, and "threshold",
+            the highest score that would be accepted, or NaN.
+        """
+        referred, n_rows = self.decide(predictions).abstained, len(predictions)
+        reasons = np.where(referred, f"referred by {type(self).__name__}", None)  # type: ignore[call-overload]
+        segments, by_rule = np.zeros(n_rows, dtype=np.intp), referred
+        if self._has_rule():
+            segments = locate(self, predictions)
+            reasons[referred & (segments < 0)] = (
+                "its segment was not seen in calibration"
+            )
+            # A subclass's own decide may refer rows that the rule would answer.
+            by_rule = self.apply_rule(predictions, segments.clip(0))[1]
+            by_rule = referred & as_flags(by_rule, "abstained") & (segments >= 0)
+        rows = np.flatnonzero(by_rule)
+        if (own := self.give_reasons(predictions[rows], segments[rows])) is not None:
+            reasons[rows] = list(own)
+        if predictions.must_refer is not None:
+            reasons[predictions.must_refer] = (
+                "it is marked as one that must be referred"
+            )
+        limits = self.thresholds(predictions, segments.clip(0))
+        return {
+            "reason": reasons.tolist(),
+            "threshold": np.where(segments < 0, np.nan, limits),
+        }
+
+    def calibrate(self, rows: Calibration) -> None:
+        """Set the fitted attributes, and ``certificate_`` if there is a promise.
+
+        Parameters
+        ----------
+        rows : Calibration
+            `fit` has already set ``classes_``, ``score_name_`` and ``segments_``.
+        """
+        raise NotImplementedError(f"{type(self).__name__} must define calibrate.")
+
+    def apply_rule(
+        self, predictions: Predictions, segments: Ints
+    ) -> tuple[Ints, Bools, Bools | bool]:
+        """Decide on checked predictions.
+
+        Parameters
+        ----------
+        predictions : Predictions
+            The rows.
+        segments : ndarray of shape (n_rows,)
+            The place of each row's segment in ``segments_``; 0 if there are none.
+
+        Returns
+        -------
+        columns : ndarray of shape (n_rows,)
+            The place of each label in ``classes_``, such as ``predictions.columns``.
+        abstained : ndarray of bool, of shape (n_rows,)
+            The rows to refer.
+        lists : ndarray of bool, of shape (n_rows, n_classes), or True
+            The classes still in play, for the referred rows. True is all of them.
+        """
+        raise NotImplementedError(f"{type(self).__name__} must define apply_rule.")
+
+    def give_reasons(
+        self, predictions: Predictions, segments: Ints
+    ) -> list[str] | None:
+        """Say why the rule refers these rows.
+
+        Parameters
+        ----------
+        predictions : Predictions
+            Referred rows only.
+        segments : ndarray of shape (n_rows,)
+            As for `apply_rule`.
+
+        Returns
+        -------
+        list of str, or None
+            None stands for "referred by" and the policy's name.
+        """
+        return None
+
+    def thresholds(self, predictions: Predictions, segments: Ints) -> Floats:
+        """Give the highest score that the rule accepts, for each row.
+
+        Parameters
+        ----------
+        predictions : Predictions
+            The rows.
+        segments : ndarray of shape (n_rows,)
+            As for `apply_rule`.
+
+        Returns
+        -------
+        ndarray of shape (n_rows,)
+            NaN if the rule has no threshold on the score.
+        """
+        return np.full(len(predictions), np.nan)
+
+    def required_labels(self, predictions: Predictions) -> Bools:
+        """Give the classes that `Shortlist` and `Joint` must leave on each row's list.
+
+        Parameters
+        ----------
+        predictions : Predictions
+            As for `decide`.
+
+        Returns
+        -------
+        ndarray of bool, of shape (n_rows, n_classes)
+            The policy's own lists, or none of them, as ``makes_lists`` says.
+        """
+        is_unsaid = self.makes_lists is None and self.certificate_ is not None
+        if self.makes_lists or is_unsaid:
+            lists = self.decide(predictions).label_sets
+            if lists is not None:
+                return lists
+        return np.zeros((len(predictions), len(predictions.classes)), dtype=bool)
+
+    def add_caveats(self, caveats: Iterable[str]) -> None:
+        """Say why the certificate has no proof, nor those of the policies inside.
+
+        Parameters
+        ----------
+        caveats : list of str
+            One sentence each. They stay until the policy is fitted again.
+        """
+        caveats = [caveats] if isinstance(caveats, str) else list(caveats)
+        for policy in self._family():
+            if caveats and policy.certificate_ is not None:
+                policy._caveats = [*vars(policy).get("_caveats", []), *caveats]
+
+    def to_dict(self) -> dict[str, Any]:
+        """Give the fitted rule as plain data, to be applied without this library.
+
+        Returns
+        -------
+        dict
+            ``json.dumps`` takes it. It has the name of the "policy", the library's
+            "version", the "classes", the "score", the "segments", whether it counts on
+            "must_refer", and the rule's limits: for a subclass that does not say
+            otherwise, its fitted attributes.
+        """
+        check_is_fitted(self)
+        fields: dict[str, Any] = {
+            "policy": type(self).__name__,
+            "version": library_version(),
+        }
+        for name, value in vars(self).items():
+            if name.endswith("_") and name[0] != "_" and name != "certificate_":
+                if isinstance(value, Policy):
+                    fields["inner" if name == "policy_" else name[:-1]] = (
+                        value.to_dict()
+                    )
+                else:
+                    fields.setdefault(name[:-1], value)
+        if self._has_rule():
+            del fields["score_name"]
+            fields |= {"score": score_of(self), "must_refer": self._with_must_refer}
+        return plain(fields)
 
     def check_parameters(self) -> None:
         """Raise a ValueError for a bad parameter, before any model is fitted."""
 
-    def _grounds(self, predictions: Predictions, decisions: Decisions) -> Grounds:
-        n_rows, n_classes = len(predictions), len(predictions.classes)
-        return Grounds(
-            thresholds=np.full(n_rows, np.nan),
-            barred=np.full(n_rows, None),
-            protected=np.zeros((n_rows, n_classes), dtype=bool),
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state)
+        if "_seal" not in state and state.get("certificate_") is not None:
+            upgrade_certificate(self)
+
+    def _begin(self, rows: Calibration) -> Calibration:
+        """Note what the policy is for, and give the rows that it is to see."""
+        found = rows.predictions
+        self.__dict__.pop("certificate_", None)
+        self._seal, self._caveats = None, []
+        self.classes_, self.score_name_ = found.classes, found.score_name
+        self.segments_, self._on_sets = rows.segment_names, found._on_sets
+        self._with_must_refer = found.must_refer is not None
+        if found.must_refer is None or self.sees_must_refer:
+            return rows
+        return rows.take(np.flatnonzero(~found.must_refer))
+
+    def _check_and_locate(self, predictions: Predictions) -> Ints:
+        if "classes_" not in vars(self):
+            check_is_fitted(self, "classes_")
+        check_fields(self, predictions)
+        check_same_model(self, predictions)
+        return locate(self, predictions)
+
+    def _has_rule(self) -> bool:
+        """Whether it goes through `apply_rule`, and not only its own `decide`."""
+        return type(self).apply_rule is not Policy.apply_rule
+
+    def _family(self) -> Iterator["Policy"]:
+        """This policy, and the fitted ones inside it."""
+        yield self
+        for name, value in vars(self).items():
+            # A parameter that has a fitted copy is the user's own object.
+            if f"{name}_" not in vars(self):
+                for policy in held_policies(value):
+                    yield from policy._family()
+
+
+def refuse_weights(policy: Policy) -> None:
+    """Raise an error if the policy makes a promise."""
+    if policy.promises:
+        raise ValueError(
+            f"{type(policy).__name__.lower()} cannot be promised with sample_weight: "
+            "the guarantee counts errors among equally likely rows. If the weights "
+            "undo an uneven labelling, as in a review log, calibrate on "
+            "monitoring.even_sample instead. If they are for training, fit the "
+            "classifier with them, and calibrate it as a FrozenEstimator on other rows."
         )
-
-    def _add_caveats(self, caveats: list[str]) -> None:
-        """Say in the certificate, if there is one, why it has no proof."""
-        if caveats and (certificate := self.certificate_) is not None:
-            self.certificate_ = with_caveats(certificate, caveats)
-
-
-def with_caveats(certificate: dict[str, Any], caveats: list[str]) -> dict[str, Any]:
-    """A copy that says why it has no proof."""
-    words = [certificate.get("promise", ""), "This is not exact.", *caveats]
-    return certificate | {"promise": " ".join(words), "exact": False}

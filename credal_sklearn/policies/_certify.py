@@ -1,19 +1,26 @@
-"""A threshold whose error among accepted rows is certified to be at most ``risk``.
+"""Which rules keep a mean loss within a bound, among the rows that count.
 
-Sort the calibration rows by score. If a threshold's true error exceeds ``risk``, the
-errors up to it come at least as fast as if each row erred with probability ``risk``.
-So we draw a boundary that such a coin-tossing count crosses, anywhere, with
-probability at most 1 - confidence, and certify each prefix that is beyond it.
+`Risk` counts the answered rows, which grow with the threshold. `Recall` and the lists
+count a fixed set, such as a true class's. Either way the rules are nested, and
+`certify` returns all that pass: each may be used, however it is chosen among them.
+
+Where the counted rows grow, sort them by score. If a threshold's true error exceeds the
+bound, the errors up to it come at least as fast as if each row erred with that
+probability. So we draw a boundary that such a coin-tossing count crosses, anywhere,
+with probability at most 1 - confidence, and certify each prefix that is beyond it.
 Certified prefixes need no more protection, so the boundary is drawn again, tighter,
-for the rest (a step-down test). The manual's page on abstention has the argument.
+for the rest (a step-down test). The manual's page on the proofs has the argument.
 """
 
 from bisect import bisect_right
+from math import floor
+from typing import NamedTuple
 
 import numpy as np
 from scipy.stats import binom, nbinom
 
 from .._utils.typing import Bools, Floats, Ints
+from ._ties import ends_tie
 
 # The levels that the single tests may have, as shares of the level of all together.
 _LEVELS = np.geomspace(0.01, 1, 64)
@@ -21,54 +28,100 @@ _MAX_STEPS = 128
 _NEGLIGIBLE = 1e-16
 
 
-def certified_threshold(
-    wrong: Bools, scores: Floats, risk: float, confidence: float
-) -> float:
-    """The highest score that can be accepted, or -inf if there is none."""
-    scores, errors = sort_rows(wrong, scores)
-    n_accepted = certified_size(scores, errors, risk, confidence)
-    return float(scores[n_accepted - 1]) if n_accepted else -np.inf
+class Rules(NamedTuple):
+    """Nested rules, the most cautious first, and what each does on the rows."""
+
+    limits: Floats  # a threshold on the score, or a floor on the probability
+    next_values: Floats  # the next score or probability among the rows, or inf
+    n_counted: Ints
+    n_failures: Ints
+
+    def take(self, chosen: Bools | Ints) -> "Rules":
+        return Rules(*(field[chosen] for field in self))
 
 
-def sort_rows(wrong: Bools, scores: Floats) -> tuple[Floats, Ints]:
-    """The sorted scores, and the places of the errors among them.
+def threshold_rules(wrong: Bools, scores: Floats) -> Rules:
+    """For each threshold that splits no tie, the answered rows and their errors."""
+    distinct, counts = np.unique(scores, return_counts=True)
+    n_errors = np.searchsorted(np.sort(scores[wrong]), distinct, side="right")
+    rules = Rules(distinct, np.append(distinct, np.inf)[1:], counts.cumsum(), n_errors)
+    return rules.take(ends_tie(distinct)) if len(distinct) else rules
 
-    Errors go first among equal scores: the worst order, whatever the rows' own.
+
+def floor_rules(probabilities: Floats) -> Rules:
+    """For each floor, all the rows and those whose true class it rules out."""
+    distinct, counts = np.unique(probabilities, return_counts=True)
+    n_rows, n_below = (
+        np.full(len(distinct), len(probabilities)),
+        counts.cumsum() - counts,
+    )
+    return Rules(distinct, np.append(distinct, np.inf)[1:], n_rows, n_below)
+
+
+def certify(
+    rules: Rules, bound: float, confidence: float | None, *, same_rows: bool = False
+) -> Rules:
+    """The rules whose true share of failures is at most ``bound``, all at once.
+
+    ``same_rows`` says that no rule changes which rows count. Such rules can also be
+    certified on average, with no ``confidence``.
     """
-    scores, bad = np.sort(scores), np.sort(scores[wrong])
-    among_equals = np.arange(len(bad)) - np.searchsorted(bad, bad)
-    return scores, np.searchsorted(scores, bad) + among_equals
+    if not len(rules.limits):
+        return rules
+    if same_rows:
+        allowed = most_failures(int(rules.n_counted[0]), bound, confidence)
+        return rules.take(rules.n_failures <= allowed)
+    assert confidence is not None
+    return rules.take(_certify_prefixes(rules, bound, confidence))
 
 
-def certified_size(scores: Floats, errors: Ints, risk: float, confidence: float) -> int:
-    """The longest certified prefix of `sort_rows` that splits no tie."""
-    n_rows = len(scores)
+def most_failures(n_rows: int, bound: float, confidence: float | None) -> int:
+    """How many of a fixed set of rows may fail; -1 if there are too few to tell."""
+    if confidence is None:
+        return floor(round((n_rows + 1) * bound, 9)) - 1
+    near = max(int(binom.ppf(1 - confidence, n_rows, bound)), 0)
+    return near - int(binom.cdf(near, n_rows, bound) > 1 - confidence)
+
+
+def _certify_prefixes(rules: Rules, risk: float, confidence: float) -> Bools:
+    n_rows, error_places = int(rules.n_counted[-1]), _place_errors(rules)
     # The boundary has a step for each number of errors, or for some if they are many.
     roots = np.linspace(0, np.sqrt(risk * n_rows), _MAX_STEPS)
-    allowed = np.unique(roots**2 // 1).astype(int)
-    # The prefixes that each step judges: those with more errors than the last allows.
-    longest = np.append(errors, n_rows)[allowed.clip(max=len(errors))]
-    shortest = np.append(1, longest[:-1] + 1)
+    allowed_errors = np.unique(roots**2 // 1).astype(int)
+    # A step judges the prefixes that have more errors than the step before allows.
+    last_size = np.append(error_places, n_rows)[
+        allowed_errors.clip(max=len(error_places))
+    ]
+    first_size = np.append(1, last_size[:-1] + 1)
 
-    # Of each step's prefixes, those from this size on are certified.
-    certified_from = longest + 1
+    # Of each step's prefixes, those from this size on are certified: so far, none.
+    certified_from = last_size + 1
     while True:
-        starts = np.append(shortest, longest[-1] + 1)
-        stops = np.append(certified_from, n_rows + 1)
-        if not (is_open := starts < stops).any():
+        # The ranges of sizes still in doubt; the last has too many errors for any step.
+        doubt_starts = np.append(first_size, last_size[-1] + 1)
+        doubt_stops = np.append(certified_from, n_rows + 1)
+        if not (in_doubt := doubt_starts < doubt_stops).any():
             break
-        needed = _boundary(
-            starts[is_open], stops[is_open], allowed, risk, 1 - confidence
-        )
-        needed = np.maximum(needed, shortest)
-        if (needed >= certified_from).all():
+        passes_from = _boundary(
+            doubt_starts[in_doubt],
+            doubt_stops[in_doubt],
+            allowed_errors,
+            risk,
+            1 - confidence,
+        ).clip(min=first_size)
+        if (passes_from >= certified_from).all():
             break
-        certified_from = np.minimum(certified_from, needed)
+        certified_from = np.minimum(certified_from, passes_from)
 
-    ends = longest[certified_from <= longest]
-    beyond = scores[ends.clip(max=n_rows - 1)]
-    whole = np.where(ends < n_rows, np.searchsorted(scores, beyond), n_rows)
-    return int(whole[whole >= certified_from[certified_from <= longest]].max(initial=0))
+    step = np.searchsorted(last_size, rules.n_counted)
+    return rules.n_counted >= np.append(certified_from, n_rows + 1)[step]
+
+
+def _place_errors(rules: Rules) -> Ints:
+    """The rows before each error. Among ties errors go first: the worst order."""
+    new_errors = np.diff(rules.n_failures, prepend=0)
+    right_before = np.append(0, rules.n_counted - rules.n_failures)[:-1]
+    return np.arange(rules.n_failures[-1]) + np.repeat(right_before, new_errors)
 
 
 def _boundary(

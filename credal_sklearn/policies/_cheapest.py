@@ -23,8 +23,11 @@ class CheapestThreshold(ThresholdPolicy):
         super().check_parameters()
         check_number(self.abstain_cost, "abstain_cost", "[0, inf)")
 
-    def _calibrate(self, rows: Calibration) -> None:
-        self.threshold_ = self._choose_in_cells(rows, self._highest_of_least_cost)
+    def calibrate(self, rows: Calibration) -> None:
+        self._choose_in_cells(rows, self._highest_of_least_cost)
+
+    def _aims(self) -> list[str]:
+        return [" that costs least"] * len(self.classes_)
 
     def _highest_of_least_cost(self, ranking: Ranking) -> float:
         saved = np.append(

@@ -1,18 +1,21 @@
 """Lists of labels that hold the truth."""
 
+from typing import Any
+
 import numpy as np
 
+from .._utils.text import first_few, quote
 from .._utils.typing import Bools, Ints
 from .._utils.validation import check_choice, check_number
-from ..predictions import Decisions, Predictions
-from ._base import Grounds
-from ._floors import fit_floors
-from ._promises import percent, write_certificate
+from ..predictions import Predictions
+from ._base import Policy
+from ._floors import above_floor, describe_floors, fit_floors, floors_as_data
+from ._promises import percent
 from ._rows import Calibration
-from ._segmented import SegmentedPolicy
+from ._tables import as_table
 
 
-class Conformal(SegmentedPolicy):
+class Conformal(Policy):
     """Promise lists of labels that hold the true one, and answer where a list has one.
 
     A list holds every class whose probability is high enough. An empty one is an
@@ -31,7 +34,7 @@ class Conformal(SegmentedPolicy):
 
     Attributes
     ----------
-    certificate_ : dict
+    certificate_ : Certificate
         The promise, with "coverage", "confidence", "min_proba" and "n_calibration".
     min_proba_ : float or ndarray of shape (n_classes,)
         The least probability at which a class stays on the list.
@@ -45,6 +48,12 @@ class Conformal(SegmentedPolicy):
     See Also
     --------
     Shortlist : Lists that keep their promise on the referred rows alone.
+
+    Notes
+    -----
+    Do not fit it on a review log as it stands: that has mostly the referred rows'
+    labels, and the certificate would be false. Draw from it with
+    `~credal_sklearn.monitoring.even_sample`.
 
     References
     ----------
@@ -64,6 +73,8 @@ class Conformal(SegmentedPolicy):
     """
 
     promises = True
+    makes_lists = True
+    sees_must_refer = True
 
     def __init__(
         self,
@@ -88,7 +99,7 @@ class Conformal(SegmentedPolicy):
         if self.confidence is not None:
             check_number(self.confidence, "confidence", "(0, 1)")
 
-    def _calibrate(self, rows: Calibration) -> None:
+    def calibrate(self, rows: Calibration) -> None:
         fitted = fit_floors(
             rows,
             np.full(len(self.classes_), float(self.coverage)),
@@ -96,34 +107,38 @@ class Conformal(SegmentedPolicy):
             per_class=self.per_class,
             promise=f"coverage={self.coverage:g}",
         )
-        self.min_proba_ = self._shape(fitted.floors, self.per_class)
+        self.min_proba_ = as_table(self, fitted.floors, self.per_class)
         whose = "the rows of each true class" if self.per_class else "all rows"
-        self.certificate_ = write_certificate(
+        self.certificate_ = rows.certify(
             "the list of labels holds the true one for at least "
             f"{percent(self.coverage)} of {whose}",
             self.confidence,
-            rows,
             coverage=self.coverage,
-            min_proba=self.min_proba_,
-            n_calibration=self._shape(fitted.sizes, self.per_class),
-        )
-        self._add_caveats(fitted.caveats)
+            **describe_floors(
+                self, fitted, "list_coverage", self.coverage, self.per_class
+            ),
+        ).with_caveats(fitted.caveats)
 
-    def _decide(
+    def apply_rule(
         self, predictions: Predictions, segments: Ints
     ) -> tuple[Ints, Bools, Bools]:
-        lists = (
-            np.asarray(predictions.proba) >= self._by_segment(self.min_proba_)[segments]
-        )
+        lists = above_floor(self, predictions, segments)
         abstained = lists.sum(axis=1) != 1
-        return (
-            np.where(abstained, predictions.columns, lists.argmax(axis=1)),
-            abstained,
-            lists,
-        )
+        columns = np.where(abstained, predictions.columns, lists.argmax(axis=1))
+        return columns, abstained, lists
 
-    def _grounds(self, predictions: Predictions, decisions: Decisions) -> Grounds:
-        grounds = super()._grounds(predictions, decisions)
-        is_empty = ~decisions.label_sets.any(axis=1)
-        grounds.barred[is_empty] = "no class is probable enough to be listed"
-        return grounds._replace(makes_lists=True)
+    def give_reasons(self, predictions: Predictions, segments: Ints) -> list[str]:
+        def reason(listed: Bools, proba: Any) -> str:
+            if not listed.any():
+                return "no class is probable enough to be listed"
+            columns = sorted(np.flatnonzero(listed), key=lambda k: -proba[k])
+            names = [f"{quote(self.classes_[k])} at {proba[k]:.3g}" for k in columns]
+            return (
+                f"{len(names)} classes are not ruled out: {first_few(names, limit=3)}"
+            )
+
+        lists = above_floor(self, predictions, segments)
+        return list(map(reason, lists, np.asarray(predictions.proba)))
+
+    def to_dict(self) -> dict[str, Any]:
+        return super().to_dict() | floors_as_data(self)

@@ -1,23 +1,27 @@
 """Deciding by the price of each error and of a review."""
 
+from typing import Any
+
 import numpy as np
 from numpy.typing import ArrayLike
 
 from .._utils.arrays import as_finite, blocks, dot
 from .._utils.prices import cost_matrix
-from .._utils.typing import Bools, Ints
+from .._utils.text import quote, show_apart
+from .._utils.typing import Bools, Floats, Ints
 from .._utils.validation import check_number
 from ..predictions import Predictions
-from ._promises import warn_of_unknown_labels
+from ._base import Policy
+from ._promises import plain
 from ._recalibration import choose_floor, correct, fit_correction
 from ._rows import Calibration
-from ._segmented import SegmentedPolicy
+from ._tables import as_table, by_segment
 
 # How far the correction may stray from none, and a segment's from that of all rows.
 _SPREAD, _SEGMENT_SPREAD = 3.0, 0.7
 
 
-class Cost(SegmentedPolicy):
+class Cost(Policy):
     """Give the label of least expected cost, or abstain if that is cheaper.
 
     Expected costs are only as good as the probabilities, so `fit` first corrects them,
@@ -53,6 +57,11 @@ class Cost(SegmentedPolicy):
     Recall : Bounds the misses of a class, where they have no price.
     credal_sklearn.metrics.make_selective_scorer : Lets a search choose by cost.
 
+    Notes
+    -----
+    On a review log, which has mostly the referred rows' labels, give ``sample_weight``
+    as one over each row's ``label_probability``, or the correction will be off.
+
     References
     ----------
     .. [1] C. K. Chow, "On optimum recognition error and reject tradeoff", IEEE
@@ -72,6 +81,8 @@ class Cost(SegmentedPolicy):
     (array([0, 1, 1]), array([False,  True, False]))
     """
 
+    makes_lists = False
+
     def __init__(self, cost: ArrayLike | None = None, *, abstain_cost: float) -> None:
         self.cost = cost
         self.abstain_cost = abstain_cost
@@ -82,12 +93,11 @@ class Cost(SegmentedPolicy):
         if self.cost is not None:
             as_finite(self.cost, "cost")
 
-    def _calibrate(self, rows: Calibration) -> None:
+    def calibrate(self, rows: Calibration) -> None:
         self.cost_ = cost_matrix(self.cost, self.classes_)
         self._review_cost = float(self.abstain_cost)
-        warn_of_unknown_labels(rows, "such rows have no price, and are left out")
         if not (is_used := (rows.truth >= 0) & (rows.weights > 0)).all():
-            rows = rows.take(np.flatnonzero(is_used), 1)
+            rows = rows.take(np.flatnonzero(is_used))
         proba = np.asarray(rows.predictions.proba)
         weights = rows.weights * (len(rows) / (rows.weights.sum() or 1))
         floor = self.floor_ = choose_floor(proba)
@@ -106,13 +116,39 @@ class Cost(SegmentedPolicy):
                 )
                 for c in rows.cells()
             ]
-        self.temperature_ = self._shape(np.exp(np.array(fits)[:, 0]))
-        self.bias_ = self._shape(np.array(fits)[:, 1:], per_class=True)
+        self.temperature_ = as_table(self, np.exp(np.array(fits)[:, 0]))
+        self.bias_ = as_table(self, np.array(fits)[:, 1:], per_class=True)
 
-    def _decide(
+    def apply_rule(
         self, predictions: Predictions, segments: Ints
     ) -> tuple[Ints, Bools, bool]:
-        temperature, bias = map(self._by_segment, (self.temperature_, self.bias_))
+        columns, least = self._cheapest(predictions, segments)
+        return columns, least > self._review_cost, True
+
+    def give_reasons(self, predictions: Predictions, segments: Ints) -> list[str]:
+        def reason(column: int, least: float) -> str:
+            price, review = show_apart(least, self._review_cost)
+            return (
+                f"the cheapest answer, {quote(self.classes_[column])}, is expected to "
+                f"cost {price}, and a review {review}"
+            )
+
+        return list(map(reason, *self._cheapest(predictions, segments)))
+
+    def to_dict(self) -> dict[str, Any]:
+        return super().to_dict() | {
+            "temperature": by_segment(self, self.temperature_)[:, 0].tolist(),
+            "bias": by_segment(self, self.bias_).tolist(),
+            "abstain_cost": plain(self._review_cost),
+        }
+
+    def _cheapest(
+        self, predictions: Predictions, segments: Ints
+    ) -> tuple[Ints, Floats]:
+        """The label of least expected cost, and that cost."""
+        temperature, bias = (
+            by_segment(self, t) for t in (self.temperature_, self.bias_)
+        )
         proba, prices = np.asarray(predictions.proba), self.cost_.T.copy()
         columns, least = np.empty(len(proba), dtype=np.intp), np.empty(len(proba))
         for rows in blocks(len(proba), len(prices)):
@@ -120,4 +156,4 @@ class Cost(SegmentedPolicy):
             chances = correct(proba[rows], self.floor_, temperature[own], bias[own])
             expected = dot(chances[:, None, :], prices)
             columns[rows], least[rows] = expected.argmin(axis=1), expected.min(axis=1)
-        return columns, least > self._review_cost, True
+        return columns, least

@@ -4,6 +4,7 @@ import numpy as np
 
 from .._utils.validation import check_number
 from ..metrics import Ranking
+from ._promises import percent
 from ._rows import Calibration
 from ._threshold import ThresholdPolicy
 
@@ -23,6 +24,9 @@ class Coverage(ThresholdPolicy):
     ----------
     threshold_ : float or ndarray of shape (n_classes,)
         The highest uncertainty that is accepted; -inf accepts nothing.
+    tolerance_ : float or ndarray of shape (n_classes,)
+        A score this little above the threshold ties with it: a few millionths, which
+        is what a log's rounding does, and less than the way to the next score.
     classes_ : ndarray of shape (n_classes,)
         The classes that the policy is for.
     score_name_ : str or None
@@ -43,6 +47,8 @@ class Coverage(ThresholdPolicy):
     0.3
     """
 
+    sees_must_refer = True
+
     def __init__(self, coverage: float, *, per_class: bool = False) -> None:
         self.coverage = coverage
         self.per_class = per_class
@@ -52,8 +58,13 @@ class Coverage(ThresholdPolicy):
         super().check_parameters()
         check_number(self.coverage, "coverage", "(0, 1]")
 
-    def _calibrate(self, rows: Calibration) -> None:
-        self.threshold_ = self._choose_in_cells(rows, self._lowest_that_covers)
+    def calibrate(self, rows: Calibration) -> None:
+        self._choose_in_cells(rows, self._lowest_that_covers)
+
+    def _aims(self) -> list[str]:
+        return [f" that accepts {percent(self.coverage)} of the rows"] * len(
+            self.classes_
+        )
 
     def _lowest_that_covers(self, ranking: Ranking) -> float:
         if self.coverage == 1:

@@ -1,20 +1,22 @@
 """The probability below which a class is ruled out, so that few true ones are.
 
-`Recall`, `Conformal` and `Shortlist` all take an order statistic of the probability
-that the calibration rows gave to their true class.
+`Recall`, `Conformal` and `Shortlist` all take the highest floor that is certified.
 """
 
-from math import ceil, floor
-from typing import NamedTuple
+from math import ceil
+from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.stats import binom
 
 from .._utils.caller import warn_caller
 from .._utils.text import first_few, quote
-from .._utils.typing import Floats, Ints
-from ._promises import least_rows, share_confidence, warn_of_unknown_labels
+from .._utils.typing import Bools, Estimator, Floats, Ints
+from ..predictions import Predictions
+from ._certify import certify, floor_rules
+from ._promises import cell_claims, least_rows, share_confidence
 from ._rows import Calibration
+from ._tables import as_table, by_segment, in_full
+from ._ties import floor_is_fine, loosen
 
 _NEVER = -1.0  # The probability of a label that the model does not know.
 
@@ -24,15 +26,13 @@ class Floors(NamedTuple):
 
     floors: Floats  # 0 keeps it everywhere
     sizes: Ints
+    n_missed: Ints
     caveats: list[str]
 
 
-def rank_of_floor(n_rows: int, level: float, confidence: float | None) -> int:
-    """Which of the rising values has at least ``level`` at or above it; 0 if none."""
-    if confidence is None:
-        return min(floor(round((n_rows + 1) * (1 - level), 9)), n_rows)
-    rank = max(int(binom.ppf(1 - confidence, n_rows, 1 - level)), 0)
-    return min(rank + int(binom.cdf(rank, n_rows, 1 - level) <= 1 - confidence), n_rows)
+def least_rows_on_average(level: float) -> int:
+    """How many rows it takes for the lowest of them to be a floor for ``level``."""
+    return ceil(round(level / (1 - level), 9))
 
 
 def fit_floors(
@@ -43,17 +43,18 @@ def fit_floors(
     per_class: bool,
     promise: str,
     what: str = "calibration rows",
+    advice: str = "",
 ) -> Floors:
     """Floors that keep the true class for ``levels`` of each cell; NaN asks nothing."""
     found = rows.predictions
     own = np.asarray(found.proba)[np.arange(len(rows)), rows.truth]
+    if found.must_refer is not None:
+        own[found.must_refer] = 1  # Their lists hold every class.
     own[rows.truth < 0] = _NEVER
     cells = rows.cells(rows.truth if per_class else None)
     bound = [
         (i, cell) for i, cell in enumerate(cells) if not np.isnan(levels[cell.column])
     ]
-    if per_class:
-        warn_of_unknown_labels(rows, "nothing is promised for such rows")
     each = None
     if confidence is not None:
         rates = [1 - levels[cell.column] for _, cell in bound]
@@ -62,10 +63,13 @@ def fit_floors(
     floors, short = np.zeros(len(cells)), []
     for place, cell in bound:
         level = levels[cell.column]
-        if rank := rank_of_floor(cell.size, level, each):
-            floors[place] = np.partition(own[cell.rows], rank - 1)[rank - 1]
+        certified = certify(
+            floor_rules(own[cell.rows]), 1 - level, each, same_rows=True
+        )
+        if len(certified.limits):
+            floors[place] = certified.limits[-1]
             continue
-        needed = ceil(round(level / (1 - level), 9))
+        needed = least_rows_on_average(level)
         if confidence is not None:
             needed = least_rows(1 - level, confidence ** (1 / len(bound)))
         name = f" of class {quote(found.classes[cell.column])}" * per_class
@@ -74,14 +78,42 @@ def fit_floors(
         ruled_out = "that class is never" if per_class else "no class is"
         warn_caller(
             f"Too few rows for {promise}, so {ruled_out} ruled out there: there are "
-            f"{first_few(short, '; ')}."
+            f"{first_few(short, '; ')}.{advice}"
         )
 
     caveats = []
     # A list of all the classes is safe only if the truth is among them.
     if not per_class and (floors[rows.segments[rows.truth < 0]] <= 0).any():
-        warn_of_unknown_labels(
-            rows, f"no list can hold it, so {promise} may be out of reach"
-        )
         caveats = ["Some calibration rows have a label that no list can hold."]
-    return Floors(floors.clip(0), np.array([cell.size for cell in cells]), caveats)
+        warn_caller(f"{caveats[0]} So {promise} may be out of reach.")
+    floors = floors.clip(0)
+    n_missed = [
+        np.count_nonzero(own[cell.rows] < floor)
+        for cell, floor in zip(cells, loosen(floors), strict=True)
+    ]
+    return Floors(
+        floors, np.array([c.size for c in cells]), np.array(n_missed), caveats
+    )
+
+
+def describe_floors(
+    policy: Estimator, fitted: Floors, measure: str, bounds: Any, per_class: bool
+) -> dict[str, Any]:
+    """The claims and the figures for a certificate."""
+    floors, sizes, n_missed = (as_table(policy, t, per_class) for t in fitted[:3])
+    claims = cell_claims(
+        measure, bounds, sizes, n_missed, policy.classes_, policy.segments_
+    )
+    figures = {"claims": claims, "min_proba": floors, "n_calibration": sizes}
+    return figures | ({"needs_float64": True} if floor_is_fine(fitted.floors) else {})
+
+
+def above_floor(policy: Estimator, predictions: Predictions, segments: Ints) -> Bools:
+    """The classes that the policy's ``min_proba_`` does not rule out."""
+    floors = loosen(by_segment(policy, policy.min_proba_))
+    return np.asarray(predictions.proba) >= floors[segments]
+
+
+def floors_as_data(policy: Estimator) -> dict[str, Any]:
+    """For `Policy.to_dict`: the floors that are applied, by segment and class."""
+    return {"min_proba": loosen(in_full(policy, policy.min_proba_)).tolist()}

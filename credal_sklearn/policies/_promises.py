@@ -1,4 +1,4 @@
-"""What all promises share: levels by class, their confidence, and the certificate."""
+"""What all promises share: levels by class, their confidence, and their claims."""
 
 from collections.abc import Mapping, Sequence
 from math import ceil, log
@@ -6,11 +6,19 @@ from typing import Any
 
 import numpy as np
 
-from .._utils.caller import warn_caller
-from .._utils.text import first_few, quote
+from .._utils.text import quote
 from .._utils.typing import Floats, Labels
 from .._utils.validation import check_number
-from ._rows import Calibration
+
+ASSUMPTION = (
+    " Future rows must be drawn as those were: independently, from one population."
+)
+BY_GROUP = (
+    " A row here is one picked at random from a new group, so a large group counts no "
+    "more than a small one."
+)
+# Referring more rows, with every class on their lists, cannot break these.
+_SAFE_TO_REFER = ("recall", "list_coverage")
 
 
 def check_levels(levels: Any, name: str) -> None:
@@ -58,52 +66,65 @@ def share_confidence(
     return float(confidence) ** (1 / max(n_tested, 1))
 
 
-def warn_of_unknown_labels(rows: Calibration, consequence: str) -> None:
-    """Name the true labels that are not among the model's classes."""
-    if (unknown := np.unique(rows.y[rows.truth < 0])).size:
-        warn_caller(
-            f"y holds {first_few([quote(label) for label in unknown])}, which is not "
-            f"among the classes {plain(rows.predictions.classes)}: {consequence}."
-        )
-
-
 def percent(share: float) -> str:
     return f"{100 * share:.10g}%"
 
 
-def write_certificate(
-    claim: str, confidence: float | None, rows: Calibration, **figures: Any
-) -> dict[str, Any]:
-    """The promise in words, what it is for, and its figures, as plain JSON."""
+def state(words: str, confidence: float | None, segments: list[Any] | None) -> str:
+    """A claim's statement: its words, with the sense in which they hold."""
     chance = "On average"
     if confidence is not None:
         chance = f"With probability at least {percent(confidence)}"
-    names = rows.segment_names
-    where = "" if names is None else f", in each of the {len(names)} segments"
-    certificate: dict[str, Any] = {
-        "promise": f"{chance} over the draw of the calibration rows{where}, {claim}. "
-        "Future rows must be drawn as those were: independently, from one population.",
-        "exact": True,
-        "classes": rows.predictions.classes,
-        "score": rows.predictions.score_name,
-        **({} if names is None else {"segments": names}),
-        "confidence": confidence,
-    }
-    if rows.by_group:
-        certificate["per_group"] = True
-        certificate["promise"] += (
-            " A row here is one picked at random from a new group, so a large group "
-            "counts no more than a small one."
-        )
-    return {key: plain(value) for key, value in (certificate | figures).items()}
+    where = "" if segments is None else f", in each of the {len(segments)} segments"
+    return (
+        f"{chance} over the draw of the calibration rows{where}, {words}.{ASSUMPTION}"
+    )
+
+
+def cell_claims(
+    measure: str,
+    bounds: Any,
+    n_rows: Any,
+    n_failures: Any,
+    classes: Any,
+    segments: list[Any] | None,
+) -> list[dict[str, Any]]:
+    """A claim for each cell of these fitted tables that has a bound."""
+    per_class = np.ndim(n_rows) > (segments is not None)
+    labels, names = plain(classes) if per_class else [None], segments or [None]
+    shape = len(names), len(labels)
+    bounds = np.broadcast_to(np.array(bounds, dtype=float), shape)
+    counts = np.reshape(n_rows, shape)
+    failures = (
+        np.full(shape, None) if n_failures is None else np.reshape(n_failures, shape)
+    )
+    return [
+        {
+            "measure": measure,
+            "bound": bounds[cell],
+            "class": labels[cell[1]],
+            "segment": names[cell[0]],
+            "n_rows": counts[cell],
+            "n_failures": failures[cell],
+        }
+        for cell in np.ndindex(shape)
+        if not np.isnan(bounds[cell])
+    ]
+
+
+def survives_referrals(claim: Mapping[str, Any]) -> bool:
+    """Whether a claim is known to hold if more rows are referred; a ratio need not."""
+    return claim["measure"] in _SAFE_TO_REFER
 
 
 def plain(value: Any) -> Any:
     """What strict JSON can hold: NaN and -inf become None, and inf becomes text."""
     if isinstance(value, np.ndarray | np.generic):
         value = (value.astype(str) if value.dtype.kind in "mM" else value).tolist()
-    if isinstance(value, list):
+    if isinstance(value, list | tuple):
         return [plain(item) for item in value]
+    if type(value) is dict:
+        return {str(key): plain(item) for key, item in value.items()}
     if isinstance(value, float) and not np.isfinite(value):
         return "inf" if value > 0 else None
     return value if isinstance(value, str | int | float | dict | None) else str(value)

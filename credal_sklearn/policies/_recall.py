@@ -5,18 +5,19 @@ from typing import Any
 
 import numpy as np
 
-from .._utils.text import quote
+from .._utils.text import first_few, quote, show_apart
 from .._utils.typing import Bools, Ints
 from .._utils.validation import check_number
-from ..predictions import Decisions, Predictions
-from ._base import Grounds
-from ._floors import fit_floors
-from ._promises import check_levels, levels_by_class, percent, write_certificate
+from ..predictions import Predictions
+from ._base import Policy
+from ._floors import above_floor, describe_floors, fit_floors, floors_as_data
+from ._matching import locate
+from ._promises import check_levels, levels_by_class, percent
 from ._rows import Calibration
-from ._segmented import SegmentedPolicy
+from ._tables import as_table, in_full
 
 
-class Recall(SegmentedPolicy):
+class Recall(Policy):
     """Promise to miss few rows of a true class: the rest are caught or referred.
 
     A row is referred where a protected class other than its label is still possible.
@@ -34,7 +35,7 @@ class Recall(SegmentedPolicy):
 
     Attributes
     ----------
-    certificate_ : dict
+    certificate_ : Certificate
         The promise, with "confidence" and, for each class, "recall" (None if it is not
         protected), "min_proba" and "n_calibration".
     min_proba_ : ndarray of shape (n_classes,)
@@ -52,6 +53,12 @@ class Recall(SegmentedPolicy):
     --------
     Risk : A promise about all answered rows, or those of a predicted class.
     Cost : Weighs misses against reviews by their prices.
+
+    Notes
+    -----
+    Do not fit it on a review log as it stands: that has mostly the referred rows'
+    labels, and the certificate would be false. Draw from it with
+    `~credal_sklearn.monitoring.even_sample`.
 
     References
     ----------
@@ -74,6 +81,8 @@ class Recall(SegmentedPolicy):
 
     promises = True
     stratify = True
+    makes_lists = False
+    sees_must_refer = True
 
     def __init__(
         self, recall: float | Mapping[Any, float], *, confidence: float = 0.9
@@ -86,13 +95,13 @@ class Recall(SegmentedPolicy):
         check_levels(self.recall, "recall")
         check_number(self.confidence, "confidence", "(0, 1)")
 
-    def _calibrate(self, rows: Calibration) -> None:
+    def calibrate(self, rows: Calibration) -> None:
         levels = levels_by_class(self.recall, "recall", self.classes_)
         promise = f"recall={self.recall} at confidence={self.confidence:g}"
         fitted = fit_floors(
             rows, levels, self.confidence, per_class=True, promise=promise
         )
-        self.min_proba_ = self._shape(fitted.floors, per_class=True)
+        self.min_proba_ = as_table(self, fitted.floors, per_class=True)
         self.protected_ = ~np.isnan(levels)
         if isinstance(self.recall, Mapping):
             shares = " and ".join(
@@ -102,35 +111,47 @@ class Recall(SegmentedPolicy):
             )
         else:
             shares = f"{percent(1 - self.recall)} of the rows of each true class"
-        self.certificate_ = write_certificate(
+        self.certificate_ = rows.certify(
             f"at most {shares} are answered wrongly; the rest are right or referred",
             self.confidence,
-            rows,
             recall=levels,
-            min_proba=self.min_proba_,
-            n_calibration=self._shape(fitted.sizes, per_class=True),
+            **describe_floors(self, fitted, "recall", levels, per_class=True),
         )
 
-    def _possible(
-        self, predictions: Predictions, segments: Ints
-    ) -> tuple[Bools, Bools]:
-        """The classes in play, and the protected ones among them besides the label."""
-        possible = (
-            np.asarray(predictions.proba) >= self._by_segment(self.min_proba_)[segments]
-        )
-        rivals, own = (
-            possible & self.protected_,
-            (np.arange(len(segments)), predictions.columns),
-        )
-        possible[own], rivals[own] = True, False
-        return possible, rivals
-
-    def _decide(
+    def apply_rule(
         self, predictions: Predictions, segments: Ints
     ) -> tuple[Ints, Bools, Bools]:
         possible, rivals = self._possible(predictions, segments)
         return predictions.columns, np.asarray(rivals.any(axis=1)), possible
 
-    def _grounds(self, predictions: Predictions, decisions: Decisions) -> Grounds:
-        rivals = self._possible(predictions, self._locate(predictions))[1]
-        return super()._grounds(predictions, decisions)._replace(protected=rivals)
+    def give_reasons(self, predictions: Predictions, segments: Ints) -> list[str]:
+        proba, floors = np.asarray(predictions.proba), in_full(self, self.min_proba_)
+
+        def describe(row: int, column: Any) -> str:
+            name, floor = quote(self.classes_[column]), floors[segments[row], column]
+            if floor == 0:
+                return f"{name}, which calibration could rule out nowhere"
+            value, limit = show_apart(max(proba[row, column], floor), floor)
+            return f"{name} has probability {value}, and is ruled out below {limit}"
+
+        return [
+            "a protected class not ruled out: "
+            + first_few([describe(row, k) for k in np.flatnonzero(rivals)], "; ", 3)
+            for row, rivals in enumerate(self._possible(predictions, segments)[1])
+        ]
+
+    def required_labels(self, predictions: Predictions) -> Bools:
+        return self._possible(predictions, locate(self, predictions))[1]
+
+    def to_dict(self) -> dict[str, Any]:
+        return super().to_dict() | floors_as_data(self)
+
+    def _possible(
+        self, predictions: Predictions, segments: Ints
+    ) -> tuple[Bools, Bools]:
+        """The classes in play, and the protected ones among them besides the label."""
+        possible = above_floor(self, predictions, segments)
+        rivals = possible & self.protected_
+        own = np.arange(len(segments)), predictions.columns
+        possible[own], rivals[own] = True, False
+        return possible, rivals

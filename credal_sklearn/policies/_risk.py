@@ -10,17 +10,20 @@ from .._utils.text import first_few, quote
 from .._utils.typing import Floats
 from .._utils.validation import check_number
 from ._advice import explain_failure
-from ._certify import certified_threshold
+from ._certify import Rules, certify, threshold_rules
 from ._promises import (
+    cell_claims,
     check_levels,
     least_rows,
     levels_by_class,
     percent,
+    plain,
     share_confidence,
-    write_certificate,
 )
-from ._rows import Calibration, Cell
+from ._rows import Calibration, Cell, given_per_row
+from ._tables import as_table
 from ._threshold import ThresholdPolicy
+from ._ties import threshold_is_fine
 
 _MOST_ADVICE = 3  # Advice takes several certifications, and a paragraph.
 
@@ -43,11 +46,14 @@ class Risk(ThresholdPolicy):
 
     Attributes
     ----------
-    certificate_ : dict
+    certificate_ : Certificate
         The promise, with "risk", "confidence", "threshold" (None if it accepts
         nothing), "n_calibration", "n_accepted" and "n_errors".
     threshold_ : float or ndarray of shape (n_classes,)
         The highest uncertainty that is accepted; -inf accepts nothing.
+    tolerance_ : float or ndarray of shape (n_classes,)
+        A score this little above the threshold ties with it: a few millionths, which
+        is what a log's rounding does, and less than the way to the next score.
     classes_ : ndarray of shape (n_classes,)
         The classes that the policy is for.
     score_name_ : str or None
@@ -59,6 +65,12 @@ class Risk(ThresholdPolicy):
     --------
     Recall : A promise about a true class, which may be rare.
     credal_sklearn.monitoring.RiskMonitor : Says when the promise has stopped holding.
+
+    Notes
+    -----
+    Do not fit it on a review log as it stands: that has mostly the referred rows'
+    labels, and the certificate would be false. Draw from it with
+    `~credal_sklearn.monitoring.even_sample`.
 
     References
     ----------
@@ -97,43 +109,81 @@ class Risk(ThresholdPolicy):
         check_levels(self.risk, "risk")
         check_number(self.confidence, "confidence", "(0, 1)")
 
-    def _calibrate(self, rows: Calibration) -> None:
-        is_dict, found = isinstance(self.risk, Mapping), rows.predictions
-        per_class = is_dict or self.per_class
+    def calibrate(self, rows: Calibration) -> None:
+        certified = self._certify(rows, self.confidence)
+        self._adopt(rows, certified)
+        self._warn(rows, certified, self.confidence)
+
+    @property
+    def _by_class(self) -> bool:
+        return isinstance(self.risk, Mapping) or self.per_class
+
+    def _cells(self, rows: Calibration) -> list[tuple[Cell, float]]:
+        """Every cell, with its risk; NaN if nothing is promised there."""
+        self._check_classes(rows, self._by_class)
         risks = levels_by_class(self.risk, "risk", self.classes_)
-        cells = rows.cells(found.columns if per_class else None)
-        bound = [cell for cell in cells if not np.isnan(risks[cell.column])]
-        each = share_confidence(
-            self.confidence, [c.size for c in bound], [risks[c.column] for c in bound]
+        cells = rows.cells(rows.predictions.columns if self._by_class else None)
+        return [(cell, risks[cell.column]) for cell in cells]
+
+    def _certify(self, rows: Calibration, confidence: float) -> list[Rules]:
+        """For each cell, all the thresholds that may be used."""
+        cells, wrong, scores = (
+            self._cells(rows),
+            rows.wrong,
+            rows.predictions.uncertainty,
         )
+        bound = [(cell.size, risk) for cell, risk in cells if not np.isnan(risk)]
+        each = share_confidence(confidence, *zip(*bound, strict=True))
+        certified = []
+        for cell, risk in cells:
+            if np.isnan(risk):
+                whole = np.inf, np.inf, cell.size, np.count_nonzero(wrong[cell.rows])
+                certified.append(Rules(*(np.array([value]) for value in whole)))
+            else:
+                rules = threshold_rules(wrong[cell.rows], scores[cell.rows])
+                certified.append(certify(rules, risk, each))
+        return certified
 
-        records, failed, is_wrong = [], [], found.columns != rows.truth
-        for cell in cells:
-            wrong, scores = is_wrong[cell.rows], found.uncertainty[cell.rows]
-            threshold = np.inf
-            if not np.isnan(risk := risks[cell.column]):
-                threshold = certified_threshold(wrong, scores, risk, each)
-            if threshold == -np.inf:
-                failed.append(cell)
-            accepted = (scores <= threshold) & (threshold > -np.inf)
-            counts = np.count_nonzero(accepted), np.count_nonzero(wrong & accepted)
-            records.append((threshold, cell.size, *counts))
-        if failed:
-            self._warn(rows, failed, risks, per_class, sum(c.size > 0 for c in bound))
-
-        names = "threshold", "n_calibration", "n_accepted", "n_errors"
-        figures = {
-            name: self._shape(values, per_class)
-            for name, values in zip(names, zip(*records, strict=True), strict=True)
-        }
-        self.threshold_ = figures["threshold"]
-        self.certificate_ = write_certificate(
-            self._claim(risks, per_class),
+    def _adopt(
+        self, rows: Calibration, certified: list[Rules], how: str = "", **figures: Any
+    ) -> None:
+        """Take each cell's highest threshold, and write the certificate."""
+        nothing = -np.inf, np.inf, 0, 0
+        best = [[f[-1] for f in r] if len(r.limits) else nothing for r in certified]
+        thresholds, next_scores, *counts = map(np.array, zip(*best, strict=True))
+        self._set_thresholds(thresholds, next_scores, self._by_class)
+        cells = [cell for cell, _ in self._cells(rows)]
+        n_rows, n_accepted, n_errors = (
+            as_table(self, values, self._by_class)
+            for values in (np.array([cell.size for cell in cells]), *counts)
+        )
+        scores = (rows.predictions.uncertainty[cell.rows] for cell in cells)
+        if any(map(threshold_is_fine, scores, thresholds, np.ravel(self.tolerance_))):
+            figures["needs_float64"] = True
+        risks = levels_by_class(self.risk, "risk", self.classes_)
+        bounds = risks if isinstance(self.risk, Mapping) else self.risk
+        self.certificate_ = rows.certify(
+            self._claim(risks, self._by_class) + how,
             self.confidence,
-            rows,
-            risk=risks if is_dict else self.risk,
+            cell_claims(
+                "risk", bounds, n_accepted, n_errors, self.classes_, self.segments_
+            ),
+            risk=bounds,
+            threshold=self.threshold_,
+            n_calibration=n_rows,
+            n_accepted=n_accepted,
+            n_errors=n_errors,
             **figures,
         )
+
+    def _aims(self) -> list[str]:
+        certificate = self.certificate_
+        if certificate["threshold"] != plain(self.threshold_):
+            return super()._aims()
+        risks = np.broadcast_to(
+            np.array(certificate["risk"], float), len(self.classes_)
+        )
+        return [f" that a risk of {percent(risk)} needs" for risk in risks]
 
     def _claim(self, risks: Floats, per_class: bool) -> str:
         if not isinstance(self.risk, Mapping):
@@ -146,31 +196,32 @@ class Risk(ThresholdPolicy):
         )
 
     def _warn(
-        self,
-        rows: Calibration,
-        failed: list[Cell],
-        risks: Floats,
-        per_class: bool,
-        n_cells: int,
+        self, rows: Calibration, certified: list[Rules], confidence: float
     ) -> None:
+        cells = self._cells(rows)
+        pairs = zip(cells, certified, strict=True)
+        failed = [cell for cell, rules in pairs if not len(rules.limits)]
+        if not failed:
+            return
         # With enough rows every cell takes its share of the confidence.
-        each, found, words = (
-            self.confidence ** (1 / max(n_cells, 1)),
-            rows.predictions,
-            [],
-        )
-        for place, cell in enumerate(failed):
-            label, risk = quote(self.classes_[cell.column]), risks[cell.column]
-            name = f"every row{f' predicted as {label}' * per_class}{cell.where}"
+        n_cells = sum(cell.size > 0 and not np.isnan(risk) for cell, risk in cells)
+        each, words = confidence ** (1 / max(n_cells, 1)), []
+        for place, (cell, risk) in enumerate(failed):
+            label = quote(self.classes_[cell.column])
+            name = f"every row{f' predicted as {label}' * self._by_class}{cell.where}"
             least = least_rows(risk, each)
             reason = f"It has {cell.size} calibration rows, and needs at least {least}."
-            if place < _MOST_ADVICE:
-                wrong = found.columns[cell.rows] != rows.truth[cell.rows]
-                scores = found.uncertainty[cell.rows]
-                reason = explain_failure(wrong, scores, risk, each, rows.given_per_row)
+            if place < _MOST_ADVICE and cell.size:
+                reason = explain_failure(
+                    rows.wrong[cell.rows],
+                    rows.predictions.uncertainty[cell.rows],
+                    risk,
+                    each,
+                    given_per_row(rows),
+                )
             words.append(f"The policy abstains on {name}. {reason}")
-        risk = self.risk if isinstance(self.risk, Mapping) else f"{self.risk:g}"
+        level = self.risk if isinstance(self.risk, Mapping) else f"{self.risk:g}"
         warn_caller(
-            f"risk={risk} cannot be certified at confidence={self.confidence:g}. "
+            f"risk={level} cannot be certified at confidence={self.confidence:g}. "
             + first_few(words, " ")
         )

@@ -1,20 +1,36 @@
 """Short lists of labels for the person who gets the referred rows."""
 
+from typing import Any
+
 import numpy as np
 from sklearn.base import clone
 
-from .._utils.typing import Bools, Ints
-from .._utils.validation import check_number, encode_labels
-from ..predictions import Decisions, Predictions
-from ._base import Grounds, Policy
+from .._utils.caller import warn_caller
+from .._utils.typing import Bools, Floats, Ints
+from .._utils.validation import check_choice, check_number, encode_labels
+from ..predictions import Predictions
+from ._base import Policy
+from ._certificate import Certificate
 from ._coverage import Coverage
-from ._floors import fit_floors
-from ._promises import percent, write_certificate
+from ._floors import (
+    above_floor,
+    describe_floors,
+    fit_floors,
+    floors_as_data,
+    least_rows_on_average,
+)
+from ._handling import apply_policy, fit_policy
+from ._promises import percent
 from ._rows import Calibration, shuffled
-from ._segmented import SegmentedPolicy, fit_policy
+from ._seal import certificate_of
+from ._tables import as_table, by_segment
+
+# Borrowed rows set the floor at their second lowest probability. By the lowest, a
+# single odd row makes every list long.
+_BORROWED_RANK = 2
 
 
-class Shortlist(SegmentedPolicy):
+class Shortlist(Policy):
     """Answer as another policy does, and give the reviewer a list that holds the truth.
 
     Ordinary conformal lists reach their coverage on the easy rows, which nobody
@@ -27,17 +43,24 @@ class Shortlist(SegmentedPolicy):
     coverage : float, default=0.95
         The least share of the referred rows whose list holds the true class, on average
         over the draw of the calibration rows.
+    borrow : bool, default=False
+        What to do if too few calibration rows are referred, as with a good model. False
+        lists every class. True borrows the most doubtful answered rows, and always
+        lists the runner-up. ``coverage`` is then an aim with no proof, and the
+        certificate has a weaker claim that is exact.
 
     Attributes
     ----------
     policy_ : Policy
         The fitted copy of ``policy``.
-    certificate_ : dict
+    certificate_ : Certificate
         The promises, with "coverage", "min_proba", "n_calibration" (the referred rows
         that set it), and under "policy" the other policy's certificate or None.
     min_proba_ : float
         The least probability at which a class stays on the list. The label is
         always on it, and so is a class that ``policy`` protects and has not ruled out.
+    borrowed_ : bool
+        Whether the lists were calibrated on borrowed rows.
     classes_ : ndarray of shape (n_classes,)
         The classes that the policy is for.
     score_name_ : str or None
@@ -55,6 +78,9 @@ class Shortlist(SegmentedPolicy):
     ``policy`` is fitted on a random half of the rows, and the lists on the other half.
     `Threshold`, and `Coverage` without ``per_class``, need no such split.
 
+    Do not fit it on a review log as it stands; see
+    `~credal_sklearn.monitoring.even_sample`.
+
     Examples
     --------
     >>> from credal_sklearn import Predictions
@@ -67,10 +93,18 @@ class Shortlist(SegmentedPolicy):
     """
 
     promises = True
+    makes_lists = True
+    sees_must_refer = True
+    # For models that were stored before these existed.
+    borrow = False
+    borrowed_: Any = False
 
-    def __init__(self, policy: Policy, coverage: float = 0.95) -> None:
+    def __init__(
+        self, policy: Policy, coverage: float = 0.95, *, borrow: bool = False
+    ) -> None:
         self.policy = policy
         self.coverage = coverage
+        self.borrow = borrow
 
     def check_parameters(self) -> None:
         """Raise a ValueError for a bad parameter."""
@@ -80,70 +114,134 @@ class Shortlist(SegmentedPolicy):
             )
         self.policy.check_parameters()
         check_number(self.coverage, "coverage", "(0, 1)")
+        check_choice(self.borrow, "borrow", [False, True])
 
-    def _calibrate(self, rows: Calibration) -> None:
+    def calibrate(self, rows: Calibration) -> None:
         policy = self.policy_ = clone(self.policy)
         first = second = rows
         # Given a quantile of the scores, the rows above it are still a plain sample.
         is_quantile = type(policy) is Coverage and not policy.per_class
-        if policy.needs_calibration and not is_quantile:
+        if (policy.needs_calibration or policy.promises) and not is_quantile:
             halves = np.array_split(shuffled(len(rows)), 2)
-            first, second = (
-                rows.take(np.sort(h), 2 * rows.given_per_row) for h in halves
-            )
-        fit_policy(
-            policy,
-            first.predictions,
-            first.y,
-            n_given=round(len(first) * first.given_per_row),
-        )
+            first, second = (rows.take(np.sort(half)) for half in halves)
+        fit_policy(policy, first.predictions, first.y)
+        if policy.makes_lists is None and policy.certificate_ is not None:
+            _warn_of_whole_lists(policy, second.predictions)
 
-        referred = np.flatnonzero(policy.decide(second.predictions).abstained)
+        referred = apply_policy(policy, second.predictions).abstained
+        chosen, borrowed = self._choose_rows(second, referred)
         fitted = fit_floors(
-            second.take(referred, 1),
+            second.take(chosen),
             np.array([float(self.coverage)]),
             None,
             per_class=False,
             promise=f"short lists with coverage={self.coverage:g}",
             what="referred rows to calibrate them on",
+            advice=""
+            if self.borrow
+            else " For short lists with less proof, set borrow.",
         )
-        self.min_proba_ = self._shape(fitted.floors)
-        own = write_certificate(
+        self.min_proba_ = as_table(self, fitted.floors)
+        self.borrowed_ = as_table(self, borrowed)
+        figures = describe_floors(
+            self, fitted, "referred_list_coverage", self.coverage, per_class=False
+        )
+        own = rows.certify(
             "the list of labels holds the true one for at least "
             f"{percent(self.coverage)} of the referred rows",
             None,
-            rows,
             coverage=self.coverage,
-            min_proba=self.min_proba_,
-            n_calibration=self._shape(fitted.sizes),
-            policy=policy.certificate_,
+            **figures,
         )
-        if (theirs := policy.certificate_) is not None:
-            sentences = f"{theirs.get('promise', '')} {own['promise']}"
-            own |= {"promise": sentences.strip(), "exact": theirs.get("exact", False)}
-        self.certificate_ = own
-        super()._add_caveats(fitted.caveats)
+        if borrowed.any():
+            own = self._weaken(own, second, borrowed)
+        own, theirs = own.with_caveats(fitted.caveats), certificate_of(policy)
+        self.certificate_ = Certificate(
+            {key: own[key] for key in own if key != "promise"},
+            claims=[*(theirs["claims"] if theirs else []), *own["claims"]],
+            caveats=[*(theirs["caveats"] if theirs else []), *own["caveats"]],
+            policy=theirs,
+        )
 
-    def _add_caveats(self, caveats: list[str]) -> None:
-        super()._add_caveats(caveats)
-        self.policy_._add_caveats(caveats)
-        self.certificate_ = (self.certificate_ or {}) | {
-            "policy": self.policy_.certificate_
-        }
-
-    def _decide(
+    def apply_rule(
         self, predictions: Predictions, segments: Ints
     ) -> tuple[Ints, Bools, Bools]:
-        decisions = self.policy_.decide(predictions)
-        grounds = self.policy_._grounds(predictions, decisions)
-        columns = encode_labels(np.asarray(decisions.labels), predictions.classes)
-        lists = (
-            np.asarray(predictions.proba) >= self._by_segment(self.min_proba_)[segments]
-        )
-        lists |= decisions.label_sets if grounds.makes_lists else grounds.protected
+        decisions = apply_policy(self.policy_, predictions)
+        columns = encode_labels(decisions.labels, predictions.classes)
+        lists = above_floor(self, predictions, segments)
+        lists |= self.policy_.required_labels(predictions)
         lists[np.arange(len(columns)), columns] = True
-        return columns, np.asarray(decisions.abstained), lists
+        rows = np.flatnonzero(by_segment(self, self.borrowed_)[segments, 0])
+        order = np.argsort(-np.asarray(predictions.proba)[rows], axis=1, kind="stable")
+        lists[rows[:, None], order[:, :2]] = True
+        return columns, decisions.abstained, lists
 
-    def _grounds(self, predictions: Predictions, decisions: Decisions) -> Grounds:
-        theirs = self.policy_.decide(predictions)
-        return self.policy_._grounds(predictions, theirs)._replace(makes_lists=True)
+    def give_reasons(self, predictions: Predictions, segments: Ints) -> list[str]:
+        return self.policy_.explain(predictions)["reason"]
+
+    def thresholds(self, predictions: Predictions, segments: Ints) -> Floats:
+        return self.policy_.explain(predictions)["threshold"]
+
+    def to_dict(self) -> dict[str, Any]:
+        borrowed = by_segment(self, self.borrowed_)[:, 0].astype(bool).tolist()
+        return super().to_dict() | floors_as_data(self) | {"borrowed": borrowed}
+
+    def _choose_rows(self, rows: Calibration, referred: Bools) -> tuple[Ints, Bools]:
+        """The rows that calibrate the lists, and the segments that borrow some."""
+        needed = least_rows_on_average(self.coverage)
+        enough = int(np.ceil(round(_BORROWED_RANK / (1 - self.coverage), 9))) - 1
+        chosen, borrowed = referred.copy(), []
+        for cell in rows.cells():
+            places = np.arange(len(rows))[cell.rows]
+            borrowed.append(
+                self.borrow and referred[places].sum() < needed <= cell.size
+            )
+            if borrowed[-1]:
+                scores = rows.predictions.uncertainty[places]
+                chosen[places[np.lexsort((-scores, ~referred[places]))[:enough]]] = True
+        return np.flatnonzero(chosen), np.array(borrowed, dtype=bool)
+
+    def _weaken(
+        self, own: Certificate, rows: Calibration, borrowed: Bools
+    ) -> Certificate:
+        """Where rows were borrowed, make the claim an aim, and add what is proved.
+
+        A new referred row is one more among the most doubtful, and its list fails only
+        if it has one of their lowest probabilities.
+        """
+        sizes = np.array([cell.size for cell in rows.cells()])
+        shares = np.ceil(1e4 * _BORROWED_RANK / (sizes + 1)) / 1e4
+        proved = rows.certify(
+            "the referred rows whose list lacks the true label are at most "
+            f"{percent(1 - self.coverage)} of the referred rows plus "
+            f"{percent(shares[borrowed].max())} of all rows",
+            None,
+            [
+                {"measure": "extra_list_misses", "bound": share, "n_rows": size}
+                | {"segment": claim["segment"]}
+                for claim, share, size in zip(own["claims"], shares, sizes, strict=True)
+            ],
+        )
+        aim = {
+            "statement": f"The lists aim to hold the true label for "
+            f"{percent(self.coverage)} of the referred rows.",
+            "exact": False,
+        }
+        pairs = zip(own["claims"], proved["claims"], borrowed, strict=True)
+        claims = []
+        for claim, weaker, is_borrowed in pairs:
+            claims += [weaker, claim | aim] if is_borrowed else [claim]
+        caveat = (
+            "That aim has no proof: too few calibration rows were referred, so the "
+            "most doubtful answered ones stood in."
+        )
+        fields = {key: own[key] for key in own if key != "promise"}
+        return Certificate(fields, claims=claims, caveats=[caveat])
+
+
+def _warn_of_whole_lists(policy: Policy, predictions: Predictions) -> None:
+    if policy.required_labels(predictions).all(axis=1).any():
+        warn_caller(
+            f"{type(policy).__name__} may have promised something of its lists, so "
+            "Shortlist cannot cut them. If it has not, set makes_lists = False on it."
+        )

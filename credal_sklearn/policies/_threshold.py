@@ -6,31 +6,33 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from .._utils.text import show_apart
 from .._utils.typing import Bools, Floats, Ints, Labels
 from .._utils.validation import check_choice, check_number
 from ..metrics import Ranking, rank
-from ..predictions import Decisions, Predictions
-from ._base import Grounds
+from ..predictions import CONFIDENCE, Predictions
+from ._base import Policy
+from ._matching import require_classes
+from ._promises import plain
 from ._rows import Calibration
-from ._segmented import SegmentedPolicy
+from ._tables import as_table, by_segment, in_full
+from ._ties import ends_tie, tolerance_above
 
 
-class ThresholdPolicy(SegmentedPolicy):
+class ThresholdPolicy(Policy):
     """A policy that decides by ``threshold_`` alone."""
 
     uses_proba = False
+    makes_lists = False
     per_class: bool
     threshold_: Any
+    tolerance_: Any = 0.0
 
     def check_parameters(self) -> None:
         """Raise a ValueError for a bad parameter."""
         check_choice(self.per_class, "per_class", [False, True])
 
-    def _limits(self, predictions: Predictions, segments: Ints) -> Floats:
-        table = self._by_segment(self.threshold_)
-        return table[segments, predictions.columns if table.shape[1] > 1 else 0]
-
-    def _decide(
+    def apply_rule(
         self, predictions: Predictions, segments: Ints
     ) -> tuple[Ints, Bools, bool]:
         if {self._on_sets, predictions._on_sets} == {True, False}:
@@ -41,45 +43,100 @@ class ThresholdPolicy(SegmentedPolicy):
                 f"these predictions have that of {theirs}. Log the model's own scores, "
                 "and give them to from_proba as uncertainty."
             )
-        limits = self._limits(predictions, segments)
+        limits = _look_up(self._limits(), predictions, segments)
         is_accepted = (predictions.uncertainty <= limits) & (limits > -np.inf)
         return predictions.columns, ~is_accepted, True
 
-    def _grounds(self, predictions: Predictions, decisions: Decisions) -> Grounds:
-        grounds, segments = (
-            super()._grounds(predictions, decisions),
-            self._locate(predictions),
-        )
-        limits = np.where(segments < 0, np.nan, self._limits(predictions, segments))
-        grounds.barred[limits == -np.inf] = (
-            "no threshold could be certified for it"
-            if self.promises
-            else "the policy answers no such row"
-        )
-        return grounds._replace(thresholds=limits, reads_score=True)
+    def thresholds(self, predictions: Predictions, segments: Ints) -> Floats:
+        return _look_up(by_segment(self, self.threshold_), predictions, segments)
+
+    def give_reasons(self, predictions: Predictions, segments: Ints) -> list[str]:
+        def reason(score: float, limit: float, column: int) -> str:
+            if limit == -np.inf:
+                if self.promises:
+                    return "no threshold could be certified for it"
+                return "the policy answers no such row"
+            name, side, sign = predictions.score_name or "score", "above", 1
+            if name == CONFIDENCE:
+                name, side, sign = "confidence", "below", -1
+            value, bound = show_apart(sign * score, sign * limit)
+            return f"its {name} is {value}, {side} the limit of {bound}{aims[column]}"
+
+        aims, limits = self._aims(), self.thresholds(predictions, segments)
+        return list(map(reason, predictions.uncertainty, limits, predictions.columns))
+
+    def to_dict(self) -> dict[str, Any]:
+        fields = super().to_dict()
+        fields.pop("tolerance", None)
+        limits = in_full(self, self._limits())
+        return fields | {"threshold": plain(limits)}
+
+    def _aims(self) -> list[str]:
+        """For each predicted class, the words on what its limit is for."""
+        return [""] * len(self.classes_)
+
+    def _limits(self) -> Floats:
+        """The highest score that ties with each threshold."""
+        return by_segment(self, self.threshold_) + by_segment(self, self.tolerance_)
+
+    def _check_classes(self, rows: Calibration, per_class: bool) -> None:
+        if per_class:
+            require_classes(self, rows.predictions)
 
     def _choose_in_cells(
         self, rows: Calibration, choose: Callable[[Ranking], float]
-    ) -> Any:
+    ) -> None:
         """A threshold for each cell; an empty one gets its segment's, or all rows'."""
-        found = rows.predictions
-        wrong = found.columns != rows.truth
-
-        def within(part: Ints | slice) -> float:
-            if not (weights := rows.weights[part]).any():
-                return np.nan
-            return choose(rank(wrong[part], found.uncertainty[part], weights))
-
-        table = np.full(
-            (rows.n_segments, len(found.classes) if self.per_class else 1), np.nan
+        self._check_classes(rows, self.per_class)
+        found, wrong, scores = (
+            rows.predictions,
+            rows.wrong,
+            rows.predictions.uncertainty,
         )
+        if found.must_refer is not None:
+            scores = np.where(found.must_refer, np.inf, scores)
+
+        def within(part: Ints | slice) -> tuple[float, float]:
+            if not (weights := rows.weights[part]).any():
+                return np.nan, np.nan
+            ranking = rank(wrong[part], scores[part], weights)
+            threshold = choose(_join_ties(ranking))
+            higher = ranking.thresholds[ranking.thresholds > threshold]
+            return threshold, higher.min(initial=np.inf)
+
+        shape = (
+            len(self.segments_ or [None]),
+            len(found.classes) if self.per_class else 1,
+        )
+        table = np.full((*shape, 2), np.nan)
         for columns in [found.columns, None] if self.per_class else [None]:
             if np.isnan(table).any():
-                chosen = self._by_segment([within(c.rows) for c in rows.cells(columns)])
-                table = np.where(np.isnan(table), chosen, table)
+                chosen = np.array([within(cell.rows) for cell in rows.cells(columns)])
+                table = np.where(
+                    np.isnan(table), chosen.reshape(shape[0], -1, 2), table
+                )
         if np.isnan(table).any():
-            table[np.isnan(table)] = within(slice(None))
-        return self._shape(table, self.per_class)
+            table = np.where(np.isnan(table), within(slice(None)), table)
+        self._set_thresholds(table[..., 0], table[..., 1], self.per_class)
+
+    def _set_thresholds(
+        self, thresholds: Floats, next_scores: Floats, per_class: bool
+    ) -> None:
+        self.threshold_ = as_table(self, thresholds, per_class)
+        tolerances = tolerance_above(thresholds, next_scores)
+        self.tolerance_ = as_table(self, tolerances, per_class)
+
+
+def _join_ties(ranking: Ranking) -> Ranking:
+    """Scores that differ only by rounding, as one: the highest of them."""
+    is_last = ends_tie(ranking.thresholds)
+    starts = np.flatnonzero(np.append(True, is_last[:-1]))
+    weights = (np.add.reduceat(values, starts) for values in ranking[1:])
+    return Ranking(ranking.thresholds[is_last], *weights)
+
+
+def _look_up(table: Floats, predictions: Predictions, segments: Ints) -> Floats:
+    return table[segments, predictions.columns if table.shape[1] > 1 else 0]
 
 
 class Threshold(ThresholdPolicy):
@@ -88,7 +145,8 @@ class Threshold(ThresholdPolicy):
     Parameters
     ----------
     threshold : float or array-like of shape (n_classes,)
-        The highest uncertainty to accept.
+        The highest uncertainty to accept. It is applied to the letter, so put it
+        between the scores that occur: a log's rounding can move one that equals it.
     per_class : bool, default=False
         Whether ``threshold`` may have a value for each predicted class.
 
@@ -134,7 +192,8 @@ class Threshold(ThresholdPolicy):
         ):
             check_number(value, "threshold", "[-inf, inf]")
 
-    def _calibrate(self, rows: Calibration) -> None:
+    def calibrate(self, rows: Calibration) -> None:
+        self._check_classes(rows, self.per_class)
         width = len(self.classes_) if self.per_class else 1
         if np.shape(self.threshold) not in ((), (width,)):
             raise ValueError(
@@ -145,8 +204,8 @@ class Threshold(ThresholdPolicy):
         # A Series that is indexed by the classes is read by name.
         if hasattr(given, "loc") and set(given.index) == set(self.classes_):
             given = [dict(given.items())[label] for label in self.classes_]
-        table = np.full((rows.n_segments, width), given, dtype=float)
-        self.threshold_ = self._shape(table, self.per_class)
+        table = np.full((len(self.segments_ or [None]), width), given, dtype=float)
+        self.threshold_ = as_table(self, table, self.per_class)
 
 
 def restore_threshold(threshold: float | Floats, classes: Labels) -> Threshold:

@@ -78,8 +78,7 @@ def predict_details(
         return selective._predict_details(X)
     X = in_fitted_order(selective, X)
     predictions, _ = describe_rows(selective, X, score, score_name(source))
-    segments = selective._segments(X)
-    return predictions._with_classes(selective.classes_)._replace(segments=segments)
+    return selective._place(predictions, X)
 
 
 def _abstains(model: Estimator) -> bool:

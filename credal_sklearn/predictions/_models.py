@@ -32,8 +32,8 @@ class BaseSelective(ABC):
         """What the policy is given."""
 
     @abstractmethod
-    def _segments(self, X: Data) -> Labels | None:
-        """The segment of each row, if the policy has segments."""
+    def _place(self, predictions: Predictions, X: Data) -> Predictions:
+        """Add what X says beside the classifier: segments, and unfamiliar rows."""
 
 
 def classifier_layers(model: Estimator, X: Data) -> Iterator[tuple[Estimator, Data]]:

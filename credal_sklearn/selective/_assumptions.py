@@ -16,7 +16,7 @@ from .._utils.fingerprints import hash_rows
 from .._utils.splits import Splits, code_groups
 from .._utils.typing import Data, Estimator, Ints
 from .._utils.wrappers import nesting, pipeline_steps
-from ._holdout import Pair
+from ._holdout import Parts
 
 _FOLDS = (
     "It was certified on out-of-fold rows, and the model was then fitted again on all "
@@ -39,11 +39,11 @@ def check_groups(sample: Sample, splits: Splits, promise: str | None) -> None:
 
 
 def find_caveats(
-    fitted: Pair, sample: Sample, splits: Splits, rows: Ints, promise: str | None
+    fitted: Parts, sample: Sample, splits: Splits, rows: Ints, promise: str | None
 ) -> list[str]:
     """Sentences on why the promise is not exact; ``splits`` are those that trained."""
     caveats = [_FOLDS] if len(splits) > 1 else []
-    for part in fitted:
+    for part in fitted.model, fitted.scorer:
         if (leak := find_leak(part, sample.X, sample.y, rows)) is None:
             continue
         if leak.is_certain:
@@ -65,13 +65,13 @@ def find_caveats(
 
 
 def _find_copies(
-    fitted: Pair, sample: Sample, splits: Splits, rows: Ints
+    fitted: Parts, sample: Sample, splits: Splits, rows: Ints
 ) -> str | None:
     splits = splits or [(rows[:0], rows)]
     counts = count_made_copies(sample.X, sample.y, splits)
     if not any(counts[1:]) and (X := _without_ids(fitted.model, sample.X)) is not None:
         counts = count_made_copies(X, sample.y, splits)
-    for whole in fitted:
+    for whole in fitted.model, fitted.scorer:
         for part, X in frozen_parts(whole, sample.X):
             if not counts.of_training and (memory := fingerprints_of(part)):
                 found = count_made_copies(X, sample.y, [(rows[:0], rows)], memory)

@@ -1,5 +1,6 @@
 """The steps of a selective classifier's fit: split, fit, predict, check, calibrate."""
 
+from math import ceil
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,87 +10,167 @@ from .._crossfit import Sample
 from .._utils.caller import warn_caller
 from .._utils.rows import take_rows
 from .._utils.segments import group_segments
+from .._utils.splits import Splits, one_of_each
 from .._utils.text import first_few, quote
 from .._utils.typing import Ints, Labels
-from ..policies import Policy, fit_policy, refuse_weights
+from .._utils.validation import encode_labels
+from ..policies import (
+    Policy,
+    apply_policy,
+    certificate_of,
+    certifies,
+    fit_policy,
+    refuse_weights,
+)
 from ..predictions import Predictions, classes_of
 from ._assumptions import check_groups, find_caveats
-from ._holdout import Pair, choose_splits, fit_and_hold_out
+from ._holdout import Parts, choose_splits, fit_and_hold_out
 from ._labels import join_classes
+
+_NOT_HELD_OUT = (
+    "The policy was shown only a few training rows: it does not set promises = True."
+)
 
 
 class Calibrated(NamedTuple):
-    """The fitted pair, the rows that it was fitted on, and the policy's classes."""
+    """The fitted parts, the rows that they were fitted on, and the policy's classes."""
 
-    pair: Pair
+    parts: Parts
     train: Ints | slice
     classes: Labels
 
 
 def calibrate(
-    pair: Pair,
+    parts: Parts,
     policy: Policy,
     sample: Sample,
     segments: Labels | None,
     cv: Any,
     n_jobs: int | None,
+    verbose: int,
 ) -> Calibrated:
-    """Fit a copy of the pair, and the policy itself on rows that are new to it."""
-    if not policy.needs_calibration:
-        return _fit_without_holding_out(pair, policy, sample, segments)
-    promise = type(policy).__name__.lower() if policy.promises else None
+    """Fit a copy of the parts, and the policy itself on rows that are new to them."""
+    if not (policy.needs_calibration or policy.promises):
+        return _fit_without_holding_out(parts, policy, sample, segments)
+    name = type(policy).__name__.lower()
+    promise = name if policy.promises else None
     if sample.metadata.weights is not None:
         refuse_weights(policy)
-    splits = choose_splits(pair, sample, cv, policy)
-    trained_on = splits if pair.learns else []
+    splits = choose_splits(parts, sample, cv, policy)
+    trained_on = splits if parts.learns else []
     check_groups(sample, trained_on, promise)
 
-    fitted, parts, rows = fit_and_hold_out(pair, sample, splits, n_jobs)
+    fitted, outputs, rows = fit_and_hold_out(parts, sample, splits, n_jobs, verbose)
     caveats = find_caveats(fitted, sample, trained_on, rows, promise)
 
-    if segments is not None:
-        _warn_of_lost_segments(segments, rows)
     classes, metadata = _classes(fitted, sample.y), sample.metadata.take(rows)
-    held_out = Predictions._join([part._with_classes(classes) for part in parts])
+    held_out = Predictions._join([part._with_classes(classes) for part in outputs])
     fit_policy(
         policy,
-        held_out._replace(segments=None if segments is None else segments[rows]),
+        held_out._replace(
+            segments=None if segments is None else segments[rows],
+            _n_given=len(sample.y),
+        ),
         sample.y[rows],
         sample_weight=metadata.weights,
         groups=metadata.splitter.get("groups"),
-        n_given=len(sample.y),
-        caveats=caveats,
     )
+    if not promise and certifies(policy):
+        caveats = _check_after_all(policy, name, fitted, sample, trained_on, rows)
+    policy.add_caveats(caveats)
+    if segments is not None:
+        _warn_of_lost_segments(fitted, policy, sample, segments, rows)
     return Calibrated(
         fitted, splits[0][0] if len(splits) == 1 else slice(None), classes
     )
 
 
-def _fit_without_holding_out(
-    pair: Pair, policy: Policy, sample: Sample, segments: Labels | None
+def keep_policy(
+    parts: Parts, policy: Policy, sample: Sample, segments: Labels | None
 ) -> Calibrated:
-    """Show the policy one row of each segment: it only notes what to expect."""
-    fitted, rows = pair.fit(sample), np.arange(1)
-    if segments is not None:
-        rows = np.unique(group_segments(segments)[1], return_index=True)[1]
-    classes = _classes(fitted, sample.y)
-    shown = fitted.predict(take_rows(sample.X, rows))._with_classes(classes)
-    shown = shown._replace(segments=None if segments is None else segments[rows])
-    fit_policy(policy, shown, shown.labels)
-    return Calibrated(fitted, slice(None), classes)
+    """Check that a frozen policy can decide on what the parts predict."""
+    if not parts.scores_are_fixed and (policy.needs_calibration or certifies(policy)):
+        raise ValueError(
+            "A frozen policy holds only for the scores that it was fitted on. Give the "
+            "classifier, and an uncertainty that learns, in FrozenEstimator too."
+        )
+    fitted = parts.fit(sample)
+    apply_policy(policy, _show(fitted, sample, segments, np.arange(1)))
+    if segments is not None and getattr(policy, "segments_", []) is None:
+        warn_caller("segment_by has no effect: the frozen policy has no segments.")
+    return Calibrated(fitted, slice(None), _classes(fitted, sample.y))
 
 
-def _warn_of_lost_segments(segments: Labels, held_out: Ints) -> None:
-    names, places = group_segments(segments)
-    if (lost := np.setdiff1d(places, places[held_out])).size:
+def check_reference(parts: Parts) -> None:
+    """Warn if too few ordinary rows were set aside to find the share ``novelty``."""
+    if parts.familiarity is None or parts.novelty is None:
+        return
+    if (n_rows := parts.familiarity.n_reference) < (
+        needed := ceil(1 / parts.novelty) - 1
+    ):
         warn_caller(
-            f"No calibration row is in segment "
-            f"{first_few([quote(names[place]) for place in lost])}, so all its rows "
-            "will be referred. Give more of them, or join it to another segment."
+            f"novelty={parts.novelty:g} takes {needed} ordinary rows to compare with, "
+            f"and only {n_rows} could be set aside. Give more rows, or a higher "
+            "novelty."
         )
 
 
-def _classes(fitted: Pair, y: Labels) -> Labels:
+def _fit_without_holding_out(
+    parts: Parts, policy: Policy, sample: Sample, segments: Labels | None
+) -> Calibrated:
+    """Show the policy one row of each segment: it only notes what to expect."""
+    fitted = parts.fit(sample)
+    classes, units = _classes(fitted, sample.y), np.zeros(len(sample.y), dtype=np.intp)
+    if segments is not None:
+        units = group_segments(segments)[1]
+    known_first = np.argsort(encode_labels(sample.y, classes) < 0, kind="stable")
+    rows = one_of_each(units, known_first)
+    fit_policy(policy, _show(fitted, sample, segments, rows), sample.y[rows])
+    policy.add_caveats([_NOT_HELD_OUT])
+    return Calibrated(fitted, slice(None), classes)
+
+
+def _check_after_all(
+    policy: Policy, name: str, fitted: Parts, sample: Sample, splits: Splits, rows: Ints
+) -> list[str]:
+    """The caveats of a policy that certifies, though it did not say that it would."""
+    check_groups(sample, splits, name)
+    caveats = find_caveats(fitted, sample, splits, rows, name)
+    if sample.metadata.weights is not None:
+        caveats.append(
+            "The calibration rows had weights, which a promise cannot count."
+        )
+    has_groups = sample.metadata.splitter.get("groups") is not None
+    if has_groups and "per_group" not in (certificate_of(policy) or {}):
+        caveats.append("Several calibration rows of a group may have been counted.")
+    return caveats
+
+
+def _show(
+    fitted: Parts, sample: Sample, segments: Labels | None, rows: Ints
+) -> Predictions:
+    found = fitted.predict(take_rows(sample.X, rows))
+    found = found._with_classes(_classes(fitted, sample.y))
+    return found._replace(segments=None if segments is None else segments[rows])
+
+
+def _warn_of_lost_segments(
+    fitted: Parts, policy: Policy, sample: Sample, segments: Labels, held_out: Ints
+) -> None:
+    names, places = group_segments(segments)
+    if not (lost := np.setdiff1d(places, places[held_out])).size:
+        return
+    words = "No calibration row is in segment "
+    words += first_few([quote(names[place]) for place in lost])
+    rows = np.flatnonzero(np.isin(places, lost))
+    if apply_policy(policy, _show(fitted, sample, segments, rows)).abstained.all():
+        warn_caller(
+            f"{words}, so all its rows will be referred. Give more of them, or join it "
+            "to another segment."
+        )
+
+
+def _classes(fitted: Parts, y: Labels) -> Labels:
     """A frozen model's classes are final; a label beyond them counts as an error."""
     known = classes_of(fitted.model)
     joined = join_classes(known, np.unique(y))

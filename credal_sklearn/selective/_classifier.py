@@ -13,6 +13,7 @@ from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
 from .._crossfit import Sample
+from .._familiarity import Familiarity
 from .._utils.arrays import spread_columns
 from .._utils.fingerprints import hash_rows, remember
 from .._utils.inputs import copy_input_attributes, copy_input_tags, in_fitted_order
@@ -22,12 +23,13 @@ from .._utils.typing import Bools, Data, Estimator, Floats, Ints, Labels, Seed
 from .._utils.validation import (
     atomic_fit,
     check_fitted,
+    check_number,
     check_training_data,
     places_among,
 )
 from ..decisions import get_rule
 from ..metrics import accuracy_rejection_auc
-from ..policies import Policy, restore_threshold, with_caveats
+from ..policies import Certificate, Policy, apply_policy, certificate_of
 from ..predictions import (
     BaseSelective,
     Decisions,
@@ -40,16 +42,22 @@ from ..predictions import (
 )
 from ..scorers import as_scorer, or_default, predict_with_scorer, shares_model
 from ..sets import CredalSet, EmbeddedCredalSet
-from ._calibration import calibrate
+from ._calibration import calibrate, check_reference, keep_policy
 from ._explanation import explain_rows, ranges_to_explain_by
-from ._holdout import Pair
+from ._holdout import Parts, unfamiliar
 from ._labels import choose_abstain_label, mark_abstentions
 from ._segments import read_segments
 from ._shorthand import RiskCertificate, choose_policy
+from ._stored import upgrade_state
 
 
 def _wraps_credal_classifier(selective: "SelectiveClassifier") -> bool:
     return is_credal(getattr(selective, "estimator_", or_default(selective.estimator)))
+
+
+def _has_novelty(selective: "SelectiveClassifier") -> bool:
+    is_fitted = "classes_" in vars(selective)
+    return (selective._novelty if is_fitted else selective.novelty) is not None
 
 
 class SelectiveClassifier(
@@ -70,10 +78,16 @@ class SelectiveClassifier(
         A measure, or a transformer from X to one column. A scorer with no
         ``estimator`` of its own shares the selective classifier's.
     policy : Policy, default=None
-        One of `credal_sklearn.policies`, such as ``Recall({"sick": 0.98})``.
+        One of `credal_sklearn.policies`, such as ``Recall({"sick": 0.98})``. One that
+        is already fitted goes in as ``FrozenEstimator(policy)``, beside the frozen
+        classifier whose predictions it was fitted on.
     segment_by : str, int or callable, default=None
         The name or position of a column of X, or a function of X. The policy is fitted
         for each of its values, and abstains on values that it has not seen.
+    novelty : float, default=None
+        Also refer the rows that are stranger than all but this share of ordinary rows,
+        such as 0.05, whatever the policy. X must be a table. A promise is calibrated
+        with these referrals in place.
     threshold : float, default=None
         Accept rows up to this uncertainty.
     coverage : float, default=None
@@ -94,14 +108,17 @@ class SelectiveClassifier(
         The rows that calibrate the policy: a fraction to hold out, or folds. After one
         split the model is kept as it is. After several it is fitted again on all rows,
         and a promise is not exact. None means all rows if both the classifier and the
-        uncertainty are frozen or learn nothing; otherwise 0.3 for a promise, and 10
-        folds. A fraction or a number keeps ``groups`` together.
+        uncertainty are frozen or learn nothing; half of them if ``novelty`` needs the
+        others; otherwise 0.3 for a promise, and 10 folds. A fraction or a number keeps
+        ``groups`` together.
     abstain_label : scalar or None, default="auto"
         What `predict` returns where it abstains. "auto" is "abstain" for text labels
         and -1 for numbers, changed if that is a class; NaT for times in nanoseconds.
         With None, `predict` returns a class for every row.
     n_jobs : int, default=None
         The number of folds to fit at once.
+    verbose : int, default=0
+        Above 0, report the progress of the folds.
     random_state : int, RandomState instance or None, default=None
         Seeds the splits, and each part of the classifier and the uncertainty that has
         no seed of its own.
@@ -116,9 +133,6 @@ class SelectiveClassifier(
         The fitted policy, which also decides on logged `Predictions`.
     policy_ : str or None
         The name of the short form, or of the policy's class in lower case.
-    certificate_ : dict or None
-        What is promised, if anything: in words under "promise", whether it has a proof
-        under "exact", and the policy's figures. ``json.dumps`` takes it.
     abstain_label_ : scalar or None
         The label of an abstention.
     classes_ : ndarray of shape (n_classes,)
@@ -156,6 +170,10 @@ class SelectiveClassifier(
     segment_by: Any = None
     _segment_by: Any = None
     _usual_ranges: Any = None
+    novelty: float | None = None
+    verbose = 0
+    _novelty: float | None = None
+    _familiarity: Familiarity | None = None
 
     def __init__(
         self,
@@ -164,6 +182,7 @@ class SelectiveClassifier(
         uncertainty: Any = "total_predictive",
         policy: Policy | None = None,
         segment_by: str | int | Callable[[Data], ArrayLike] | None = None,
+        novelty: float | None = None,
         threshold: float | ArrayLike | None = None,
         coverage: float | None = None,
         risk: float | None = None,
@@ -173,12 +192,14 @@ class SelectiveClassifier(
         cv: Any = None,
         abstain_label: Any = "auto",
         n_jobs: int | None = None,
+        verbose: int = 0,
         random_state: Seed = None,
     ) -> None:
         self.estimator = estimator
         self.uncertainty = uncertainty
         self.policy = policy
         self.segment_by = segment_by
+        self.novelty = novelty
         self.threshold = threshold
         self.coverage = coverage
         self.risk = risk
@@ -188,6 +209,7 @@ class SelectiveClassifier(
         self.cv = cv
         self.abstain_label = abstain_label
         self.n_jobs = n_jobs
+        self.verbose = verbose
         self.random_state = random_state
 
     @atomic_fit
@@ -216,39 +238,61 @@ class SelectiveClassifier(
         self
             The fitted model.
         """
+        if self.novelty is not None:
+            check_number(self.novelty, "novelty", "(0, 1)")
         name, policy = choose_policy(self)
         X, y = check_training_data(self, X, y)
         scorer = as_scorer(self.uncertainty, "uncertainty", y)
-        pair = Pair(or_default(self.estimator), scorer)
-        if get_tags(pair.model).input_tags.pairwise:
+        parts = Parts(or_default(self.estimator), scorer, self.novelty)
+        if get_tags(parts.model).input_tags.pairwise:
             raise ValueError(
                 "estimator must take rows, not a precomputed square matrix."
             )
-        if isinstance(pair.model, FrozenEstimator):
-            check_is_fitted(pair.model)
+        if isinstance(parts.model, FrozenEstimator):
+            check_is_fitted(parts.model)
         choose_abstain_label(self.abstain_label, np.unique(y))  # Fail early.
         self._segment_by = None if name is None else self.segment_by
         metadata = route(self, len(y), sample_weight, params, self._own_transformer())
         sample = Sample(X, y, metadata, self.random_state)
 
-        result = calibrate(
-            pair, policy, sample, self._segments(X), self.cv, self.n_jobs
-        )
+        segments = read_segments(self._segment_by, X)
+        if isinstance(self.policy, FrozenEstimator):
+            result = keep_policy(parts, policy, sample, segments)
+        else:
+            options = self.cv, self.n_jobs, self.verbose
+            result = calibrate(parts, policy, sample, segments, *options)
+        check_reference(result.parts)
 
-        self.estimator_, self.uncertainty_ = result.pair
+        self.estimator_, self.uncertainty_, self._novelty, self._familiarity = (
+            result.parts
+        )
         self.classes_, self.fitted_policy_, self.policy_ = result.classes, policy, name
-        self.certificate_ = policy.certificate_
-        if self.risk is not None and self._segment_by is None:
-            self.certificate_ = RiskCertificate(policy.certificate_ or {})
+        self._is_plain_risk = self.risk is not None and self._segment_by is None
         labels = np.union1d(self.classes_, y)
         self.abstain_label_ = choose_abstain_label(self.abstain_label, labels)
         copy_input_attributes(self.estimator_, self, X)
-        self._usual_ranges = ranges_to_explain_by(result.pair, X)
+        self._usual_ranges = ranges_to_explain_by(result.parts, X)
         # So that no promise is calibrated on these rows, once this model is frozen.
         self._fingerprints = (
-            remember(hash_rows(X)[result.train]) if pair.learns else None
+            remember(hash_rows(X)[result.train]) if parts.learns else None
         )
         return self
+
+    @property
+    def certificate_(self) -> Certificate | None:
+        """The `~credal_sklearn.policies.Certificate` of ``fitted_policy_``, if any.
+
+        It has the "promise" in words, and whether that is "exact": whether it has a
+        proof for the rule as it is now. ``json.dumps`` takes it.
+        """
+        certificate = certificate_of(self.fitted_policy_)
+        if certificate is not None and self._is_plain_risk:
+            return RiskCertificate(certificate)
+        return certificate
+
+    @certificate_.setter
+    def certificate_(self, certificate: dict[str, Any] | None) -> None:
+        self.fitted_policy_.certificate_ = certificate
 
     @property
     def threshold_(self) -> float | Floats:
@@ -261,10 +305,6 @@ class SelectiveClassifier(
         if not hasattr(policy, "threshold_"):
             raise AttributeError(f"{type(policy).__name__} has no threshold_ to set.")
         policy.threshold_ = threshold
-        caveats = ["The threshold has been changed since, which voids it."]
-        policy._add_caveats(caveats)
-        if (ours := self.certificate_) is not None:
-            self.certificate_ = type(ours)(with_caveats(ours, caveats))
 
     def predict(self, X: Data) -> Labels:
         """Predict a class, or ``abstain_label_`` where the model abstains.
@@ -282,7 +322,7 @@ class SelectiveClassifier(
 
         def marked(decisions: Decisions) -> Arrays:
             labels, mark = decisions.labels, self.abstain_label_
-            if mark is None or self.policy_ is None:
+            if mark is None or (self.policy_ is None and self._novelty is None):
                 return (labels,)
             return (mark_abstentions(labels, decisions.abstained, mark, self.classes_),)
 
@@ -319,8 +359,10 @@ class SelectiveClassifier(
             Columns that ``pandas.DataFrame`` and ``polars.DataFrame`` take: "label",
             "referred", "score", "threshold" (NaN if the policy has none), the label's
             "probability" with its "lower" and "upper" bound, "runner_up", "shortlist"
-            if the policy makes lists, and "reason" in words, which is None for an
-            answered row. "column" names the column that makes a row strange, if any.
+            if the policy makes lists, and three that are None for an answered row.
+            "reason" is the rule that referred it, with its figures. "doubt" says
+            whether a credal classifier's doubt is more "noise" or more "ignorance".
+            "column" names the column that makes it strange, if any.
         """
         check_fitted(self)
         return explain_rows(self, in_fitted_order(self, as_indexable(X)))
@@ -340,6 +382,24 @@ class SelectiveClassifier(
         """
         return self._map_decisions(lambda decisions: (decisions.abstained,), X)[0]
 
+    @available_if(_has_novelty)
+    def predict_familiarity(self, X: Data) -> Floats:
+        """Give the share of ordinary rows that are at least as strange as each row.
+
+        Parameters
+        ----------
+        X : array-like
+            A table like the one given to `fit`.
+
+        Returns
+        -------
+        ndarray of shape (n_rows,)
+            From 0 to 1. Rows at or below ``novelty`` are referred.
+        """
+        check_fitted(self)
+        assert self._familiarity is not None
+        return self._familiarity.predict(in_fitted_order(self, as_indexable(X)))
+
     def predict_uncertainty(self, X: Data) -> Floats:
         """Score each row by ``uncertainty``.
 
@@ -353,7 +413,7 @@ class SelectiveClassifier(
         ndarray of shape (n_rows,)
             Higher means less certain.
         """
-        return self._map_details(lambda p: (p.uncertainty.copy(),), X, proba=False)[0]
+        return self._map_chunks(lambda X: (self._score(X).uncertainty.copy(),), X)[0]
 
     def predict_proba(self, X: Data) -> Floats:
         """Predict the classifier's probabilities, also where the model abstains.
@@ -457,7 +517,7 @@ class SelectiveClassifier(
         float
             Higher is better.
         """
-        found = self._predict_details(X, proba=False)
+        found = self._score(X)
         return accuracy_rejection_auc(
             y, found.labels, found.uncertainty, sample_weight=sample_weight
         )
@@ -478,47 +538,52 @@ class SelectiveClassifier(
         return copy_input_tags(or_default(self.estimator), super().__sklearn_tags__())
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        state = dict(state)
-        if "threshold_" in state:  # 0.1.0 stored a threshold, and no policy.
-            threshold = state.pop("threshold_")
-            state["fitted_policy_"] = restore_threshold(threshold, state["classes_"])
-        super().__setstate__(state)
+        super().__setstate__(upgrade_state(state))
 
     def _own_transformer(self) -> Estimator | None:
         """The uncertainty, if it is fitted apart from the classifier."""
         apart = is_transformer(self.uncertainty) and not shares_model(self.uncertainty)
         return self.uncertainty if apart else None
 
-    def _segments(self, X: Data) -> Labels | None:
-        return read_segments(self._segment_by, X)
+    def _score(self, X: Data) -> Predictions:
+        """What the classifier and its uncertainty say."""
+        check_fitted(self)
+        X = in_fitted_order(self, as_indexable(X))
+        return predict_with_scorer(self.estimator_, self.uncertainty_, X, proba=False)
+
+    def _place(self, predictions: Predictions, X: Data) -> Predictions:
+        predictions = predictions._with_classes(self.classes_)
+        if self._segment_by is None and self._novelty is None:
+            return predictions
+        return predictions._replace(
+            segments=read_segments(self._segment_by, X),
+            must_refer=unfamiliar(self._familiarity, self._novelty, X),
+        )
 
     def _predict_details(self, X: Data, *, proba: bool = True) -> Predictions:
         check_fitted(self)
         X = in_fitted_order(self, as_indexable(X))
         found = predict_with_scorer(self.estimator_, self.uncertainty_, X, proba=proba)
-        found, segments = found._with_classes(self.classes_), self._segments(X)
-        return found if segments is None else found._replace(segments=segments)
+        return self._place(found, X)
 
-    def _map_details(
-        self, function: Callable[[Predictions], Arrays], X: Data, proba: bool
+    def _map_chunks(
+        self, function: Callable[[Data], Arrays], X: Data, proba: bool = False
     ) -> Arrays:
         """Work in chunks, so that no more than the result is held for all rows."""
         check_fitted(self)
-        return map_chunks(
-            lambda X: function(self._predict_details(X, proba=proba)),
-            X,
-            row_bytes=256 + (160 if proba else 8) * len(self.classes_),
-            n_jobs=1,
-        )
+        row_bytes = 256 + (160 if proba else 8) * len(self.classes_)
+        return map_chunks(function, X, row_bytes=row_bytes, n_jobs=1)
 
     def _map_decisions(
         self, function: Callable[[Decisions], Arrays], X: Data
     ) -> Arrays:
         check_fitted(self)
-        policy = self.fitted_policy_
-        return self._map_details(
-            lambda found: function(policy.decide(found)), X, policy.uses_proba
-        )
+        policy, proba = self.fitted_policy_, self.fitted_policy_.uses_proba
+
+        def decide(X: Data) -> Arrays:
+            return function(apply_policy(policy, self._predict_details(X, proba=proba)))
+
+        return self._map_chunks(decide, X, proba)
 
     def _known_columns(self) -> Ints | None:
         """Where the classifier's classes stand, if the calibration rows had more."""

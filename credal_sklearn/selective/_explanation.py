@@ -4,25 +4,32 @@ from typing import Any
 
 import numpy as np
 
+from .._familiarity import Ranges, describe_by_ranges, fit_ranges
 from .._utils.arrays import spread_columns
 from .._utils.rows import Arrays, take_rows
-from .._utils.text import quote
 from .._utils.typing import Bools, Data, Estimator, Floats, Ints
 from .._utils.validation import encode_labels
 from .._utils.wrappers import thaw
-from ..measures import aleatoric_predictive, epistemic_predictive, is_built_in
-from ..predictions import Batch, classes_of, describe_rows, last_classifier, score_name
-from ..scorers import ErrorScorer, NoveltyScorer, UncertaintyScorer, score_source
+from ..measures import aleatoric_predictive, epistemic_predictive
+from ..policies import apply_policy
+from ..predictions import (
+    Batch,
+    classes_of,
+    describe_rows,
+    is_credal,
+    last_classifier,
+    score_name,
+)
+from ..scorers import NoveltyScorer, score_source
 from ..sets import WidenedCredalSet
-from ._holdout import Pair
-from ._ranges import Ranges, farthest_values, fit_ranges
+from ._holdout import Parts
 
 
-def ranges_to_explain_by(pair: Pair, X: Data) -> Ranges | None:
-    """The columns' usual ranges, if the pair can call a row strange."""
-    has_novelty = getattr(last_classifier(pair.model), "novelty", None) is not None
-    is_needed = has_novelty or isinstance(thaw(pair.scorer), NoveltyScorer)
-    return fit_ranges(pair.model, X) if is_needed else None
+def ranges_to_explain_by(parts: Parts, X: Data) -> Ranges | None:
+    """The columns' usual ranges, if the parts can call a row strange."""
+    has_novelty = getattr(last_classifier(parts.model), "novelty", None) is not None
+    is_needed = has_novelty or isinstance(thaw(parts.scorer), NoveltyScorer)
+    return fit_ranges(parts.model, X) if is_needed else None
 
 
 def explain_rows(selective: Estimator, X: Data) -> dict[str, Any]:
@@ -32,59 +39,58 @@ def explain_rows(selective: Estimator, X: Data) -> dict[str, Any]:
         selective.uncertainty_,
         selective.classes_,
     )
-    found, (bounds, is_ignorant, is_strange) = describe_rows(
+    found, (bounds, is_ignorant, is_widened) = describe_rows(
         model, X, score_source(scorer, X), score_name(scorer), also=_read_sets
     )
-    found = found._with_classes(classes)._replace(segments=selective._segments(X))
+    found, policy = selective._place(found, X), selective.fitted_policy_
     bounds = spread_columns(
         bounds, encode_labels(classes_of(model), classes), len(classes)
     )
-    decisions = selective.fitted_policy_.decide(found)
-    grounds = selective.fitted_policy_._grounds(found, decisions)
+    decisions, grounds = apply_policy(policy, found), policy.explain(found)
+    referred, thresholds = decisions.abstained, np.asarray(grounds["threshold"])
+    reasons, columns = list(grounds["reason"]), [None] * len(found)
 
-    rows, own = (
-        np.arange(len(found)),
-        encode_labels(np.asarray(decisions.labels), classes),
-    )
+    # A forest's own novelty, or a novelty score, acts through the threshold.
+    is_above = referred & np.isfinite(thresholds) & (found.uncertainty > thresholds)
+    is_scored = isinstance(thaw(scorer), NoveltyScorer)
+    rows = np.flatnonzero(referred & is_widened | is_above & is_scored)
+    for row, column, words in _describe_by_ranges(selective, X, rows):
+        columns[row] = column
+        if is_above[row] and is_widened[row]:
+            reasons[row] += "; it is unlike the training data" + f": {words}" * bool(
+                words
+            )
+        elif is_above[row] and column is not None:
+            reasons[row] += f"; {words}"
+    if found.must_refer is not None and found.must_refer.any():
+        rows = np.flatnonzero(found.must_refer)
+        described = selective._familiarity.describe(take_rows(X, rows))
+        for row, column, words in zip(rows, *described, strict=True):
+            columns[row], reasons[row] = column, f"unlike the training data: {words}"
+
+    rows, own = np.arange(len(found)), encode_labels(decisions.labels, classes)
     proba = np.array(found.proba)
     probability, proba[rows, own] = proba[rows, own], -1
-    rivals, names = proba.argmax(axis=1), [quote(label) for label in classes]
-    referred = np.asarray(decisions.abstained)
-    if grounds.reads_score and isinstance(thaw(scorer), NoveltyScorer):
-        is_strange = is_strange | np.isfinite(grounds.thresholds)
-    strange = np.flatnonzero(referred & is_strange)
-    columns, details = _name_columns(selective, X, strange)
-    is_foreign = grounds.reads_score and not _is_about_the_label(thaw(scorer))
-
-    def reason(row: int) -> str:
-        pair = f"{names[own[row]]} and {names[rivals[row]]}"
-        if is_strange[row]:
-            return f"unlike the training data{details.get(row, '')}"
-        if grounds.barred[row] is not None:
-            return grounds.barred[row]
-        if (guarded := np.flatnonzero(grounds.protected[row])).size:
-            listed = ", ".join(names[column] for column in guarded)
-            return f"a protected class not ruled out: {listed}"
-        if is_foreign:
-            return f"its {found.score_name} is above the threshold"
-        if is_ignorant[row]:
-            return f"too little evidence to choose between {pair}"
-        return f"a close call between {pair}"
-
+    rivals = proba.argmax(axis=1)
     table = {
         "label": np.array(decisions.labels),
         "referred": referred,
         "score": found.uncertainty.copy(),
-        "threshold": grounds.thresholds,
+        "threshold": thresholds,
         "probability": probability,
         "lower": bounds[rows, own, 0],
         "upper": bounds[rows, own, 1],
         "runner_up": classes[rivals] if len(classes) > 1 else [None] * len(rows),
     }
-    if grounds.makes_lists:
+    if policy.makes_lists:
         table["shortlist"] = _list_labels(classes, decisions.label_sets, found.proba)
-    table["reason"] = [reason(row) if referred[row] else None for row in rows.tolist()]
-    return table | {"column": [columns.get(row) for row in rows.tolist()]}
+    # Of an unfamiliar row, the classifier's own account of its doubt is worth nothing.
+    is_told = referred & is_credal(model)
+    if found.must_refer is not None:
+        is_told &= ~found.must_refer
+    doubt = np.where(is_ignorant, "ignorance", "noise").astype(object)
+    doubt[~is_told] = None
+    return table | {"reason": reasons, "doubt": doubt.tolist(), "column": columns}
 
 
 def _read_sets(batch: Batch) -> Arrays:
@@ -100,33 +106,15 @@ def _read_sets(batch: Batch) -> Arrays:
     return bounds, is_ignorant, is_strange
 
 
-def _is_about_the_label(scorer: Estimator) -> bool:
-    """Whether a high score is known to mean doubt between the classes."""
-    if isinstance(scorer, UncertaintyScorer):
-        return all(map(is_built_in, scorer._measures()))
-    return isinstance(scorer, ErrorScorer)
-
-
-def _name_columns(
+def _describe_by_ranges(
     selective: Estimator, X: Data, rows: Ints
-) -> tuple[dict[int, str], dict[int, str]]:
-    """For each strange row, its most unusual column and the words about it."""
-    ranges = selective._usual_ranges
-    if ranges is None or not rows.size:
-        return {}, {}
+) -> list[tuple[int, Any, str]]:
+    """For each of the rows, its most unusual column and the words about it."""
+    if not rows.size:
+        return []
     names = getattr(selective, "feature_names_in_", None)
-    columns, details = {}, {}
-    farthest = farthest_values(ranges, take_rows(X, rows))
-    for row, place, value in zip(rows.tolist(), *farthest, strict=True):
-        if place < 0:
-            details[row] = ", though no number in it is unusual alone"
-            continue
-        column = ranges["columns"][place]
-        columns[row] = f"x{column}" if names is None else str(names[column])
-        low, high = ranges["low"][place], ranges["high"][place]
-        usual = _show(low) if low == high else f"{_show(low)} to {_show(high)}"
-        details[row] = f": {columns[row]} is {_show(value)}, and usually {usual}"
-    return columns, details
+    described = describe_by_ranges(selective._usual_ranges, take_rows(X, rows), names)
+    return list(zip(rows, *described, strict=True))
 
 
 def _list_labels(classes: Any, sets: Bools, proba: Floats | None) -> list[list[Any]]:
@@ -137,9 +125,3 @@ def _list_labels(classes: Any, sets: Bools, proba: Floats | None) -> list[list[A
     return [
         [labels[k] for k in o[kept[o]]] for o, kept in zip(order, sets, strict=True)
     ]
-
-
-def _show(value: float) -> str:
-    if np.isnan(value):
-        return "missing"
-    return f"{value:,.0f}" if 1e3 <= abs(value) < 1e15 else f"{value:.4g}"

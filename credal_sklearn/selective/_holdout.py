@@ -7,8 +7,15 @@ from sklearn.frozen import FrozenEstimator
 from sklearn.utils import check_random_state
 
 from .._crossfit import Sample, cross_fit, fit_classifier, held_out_rows
-from .._utils.splits import Splits, code_groups, make_splits, stratified_holdout
-from .._utils.typing import Data, Estimator, Ints
+from .._familiarity import Familiarity, fit_familiarity
+from .._utils.splits import (
+    Splits,
+    code_groups,
+    make_splits,
+    one_of_each,
+    stratified_holdout,
+)
+from .._utils.typing import Bools, Data, Estimator, Ints
 from ..policies import Policy
 from ..predictions import Predictions
 from ..scorers import fit_scorer, learns_from_rows, predict_with_scorer
@@ -16,38 +23,65 @@ from ..scorers import fit_scorer, learns_from_rows, predict_with_scorer
 # The refitted model is more certain than those of the folds; with many, only a little.
 _N_FOLDS = 10
 _HOLDOUT = 0.3
+# Where only the familiarity has anything to learn.
+_FROZEN_HOLDOUT = 0.5
 
 
-class Pair(NamedTuple):
-    """A classifier and its uncertainty, fitted or not."""
+class Parts(NamedTuple):
+    """All that comes before the policy, fitted or not."""
 
     model: Estimator
     scorer: Estimator
+    novelty: float | None = None
+    familiarity: Familiarity | None = None
+
+    @property
+    def scores_are_fixed(self) -> bool:
+        """Whether the classifier and its uncertainty owe nothing to the rows."""
+        is_frozen = isinstance(self.model, FrozenEstimator)
+        return is_frozen and not learns_from_rows(self.scorer, self.model)
 
     @property
     def learns(self) -> bool:
         """Whether fitting looks at the rows."""
-        is_frozen = isinstance(self.model, FrozenEstimator)
-        return not is_frozen or learns_from_rows(self.scorer, self.model)
+        return not self.scores_are_fixed or self.novelty is not None
 
-    def fit(self, sample: Sample) -> "Pair":
-        """Fit a copy of the classifier, and then one of the scorer for it."""
+    def fit(self, sample: Sample) -> "Parts":
+        """Fit a copy of the classifier, and then the scorer and familiarity for it."""
         model = fit_classifier(self.model, sample)
-        return Pair(model, fit_scorer(self.scorer, model, sample))
+        scorer, familiarity = fit_scorer(self.scorer, model, sample), None
+        if self.novelty is not None:
+            groups = sample.metadata.splitter.get("groups")
+            familiarity = fit_familiarity(
+                model, sample.X, sample.y, groups=groups, random_state=sample.seed
+            )
+        return Parts(model, scorer, self.novelty, familiarity)
 
     def predict(self, X: Data) -> Predictions:
-        """Labels, scores and probabilities."""
-        return predict_with_scorer(self.model, self.scorer, X)
+        """Labels, scores, probabilities, and the unfamiliar rows."""
+        found = predict_with_scorer(self.model, self.scorer, X)
+        return found._replace(must_refer=unfamiliar(self.familiarity, self.novelty, X))
 
 
-def choose_splits(pair: Pair, sample: Sample, cv: Any, policy: Policy) -> Splits:
+def unfamiliar(
+    familiarity: Familiarity | None, novelty: float | None, X: Data
+) -> Bools | None:
+    """The rows that must be referred, if there is a ``novelty``."""
+    if familiarity is None or novelty is None:
+        return None
+    return familiarity.predict(X) <= novelty
+
+
+def choose_splits(parts: Parts, sample: Sample, cv: Any, policy: Policy) -> Splits:
     """The rows to fit on and to calibrate on."""
     X, y, split_params = sample.X, sample.y, sample.metadata.splitter
     groups = split_params.get("groups")
-    if cv is None and not pair.learns:
+    if cv is None and not parts.learns:
         splits = [(np.arange(len(y)), np.arange(len(y)))]
     else:
-        cv = (_HOLDOUT if policy.promises else _N_FOLDS) if cv is None else cv
+        if cv is None:
+            cv = _HOLDOUT if policy.promises else _N_FOLDS
+            cv = _FROZEN_HOLDOUT if parts.scores_are_fixed else cv
         if policy.stratify and isinstance(cv, float | np.floating) and groups is None:
             splits = stratified_holdout(y, float(cv), sample.seed)
         else:
@@ -60,7 +94,7 @@ def choose_splits(pair: Pair, sample: Sample, cv: Any, policy: Policy) -> Splits
     if groups is not None:
         order = check_random_state(sample.seed).permutation(order)
         units = code_groups(groups, len(y))[rows]
-    chosen = order[np.unique(units[order], return_index=True)[1]]
+    chosen = one_of_each(units, order)
     owners = np.repeat(np.arange(len(splits)), [len(test) for _, test in splits])
     return [
         (train, rows[chosen[owners[chosen] == i]])
@@ -69,20 +103,23 @@ def choose_splits(pair: Pair, sample: Sample, cv: Any, policy: Policy) -> Splits
 
 
 def fit_and_hold_out(
-    pair: Pair, sample: Sample, splits: Splits, n_jobs: int | None
-) -> tuple[Pair, list[Predictions], Ints]:
-    """The pair to keep, the held-out predictions of each split, and their rows.
+    parts: Parts, sample: Sample, splits: Splits, n_jobs: int | None, verbose: int
+) -> tuple[Parts, list[Predictions], Ints]:
+    """The parts to keep, the held-out predictions of each split, and their rows.
 
-    After one split the pair is kept as it is; after several it is fitted on all rows.
+    After one split the parts are kept as they are; after several they are fitted on all
+    rows.
     """
     keep = len(splits) == 1
     used = [(train, test) for train, test in splits if len(test)]
     if not used:
         raise ValueError("cv holds out no rows to calibrate on.")
-    folds = cross_fit(pair.fit, _predict, sample, used, keep=keep, n_jobs=n_jobs)
-    fitted = folds[0].model if keep else pair.fit(sample)
+    folds = cross_fit(
+        parts.fit, _predict, sample, used, keep=keep, n_jobs=n_jobs, verbose=verbose
+    )
+    fitted = folds[0].model if keep else parts.fit(sample)
     return fitted, [fold.output for fold in folds], held_out_rows(folds)
 
 
-def _predict(pair: Pair, test: Sample) -> Predictions:
-    return pair.predict(test.X)
+def _predict(parts: Parts, test: Sample) -> Predictions:
+    return parts.predict(test.X)

@@ -5,10 +5,21 @@ from typing import Any
 
 import numpy as np
 from sklearn.base import clone
+from sklearn.frozen import FrozenEstimator
 
+from .._utils.caller import warn_caller
 from .._utils.typing import Estimator
 from .._utils.validation import check_choice, check_number
-from ..policies import CheapestThreshold, Coverage, Policy, Risk, Threshold
+from .._utils.wrappers import thaw
+from ..policies import (
+    Certificate,
+    CheapestThreshold,
+    Coverage,
+    Policy,
+    Risk,
+    Threshold,
+    copy_fitted,
+)
 
 _WAYS = ("threshold", "coverage", "risk", "abstain_cost", "policy")
 
@@ -27,7 +38,7 @@ def choose_policy(selective: Estimator) -> tuple[str | None, Policy]:
     value = np.inf if name is None else getattr(selective, name)
     policy: Policy
     if name == "policy":
-        policy = _copy_policy(value, confidence, per_class)
+        policy = _copy_policy(selective)
         name = re.sub(r"(?<=[a-z])(?=[A-Z])", "_", type(policy).__name__).lower()
     elif name == "risk":
         policy = Risk(value, confidence=confidence, per_class=per_class)
@@ -38,24 +49,37 @@ def choose_policy(selective: Estimator) -> tuple[str | None, Policy]:
     else:
         policy = Threshold(value, per_class=per_class)
     policy.check_parameters()
+    if confidence != 0.9 and selective.risk is None:
+        warn_caller(
+            f"confidence={confidence} has no effect: it goes with risk, and "
+            f"{f'{name}=' if name else 'a model with no policy'} promises nothing."
+        )
     return name, policy
 
 
-def _copy_policy(policy: Any, confidence: float, per_class: bool) -> Policy:
+def _copy_policy(selective: Estimator) -> Policy:
+    policy = thaw(selective.policy)
     if not isinstance(policy, Policy):
         raise ValueError(
             "policy must be an instance of a class from credal_sklearn.policies, such "
-            f"as Recall(0.95), and not frozen; got {policy!r}."
+            f"as Recall(0.95), or a fitted one in FrozenEstimator; got {policy!r}."
         )
-    if confidence != 0.9 or per_class:
+    if selective.confidence != 0.9 or selective.per_class:
         raise ValueError(
             "confidence and per_class go with threshold, coverage, risk and "
             f"abstain_cost. Set them on the policy, {policy!r}, instead."
         )
+    if isinstance(selective.policy, FrozenEstimator):
+        return copy_fitted(policy, adds_referrals=selective.novelty is not None)
+    if "menu" in (policy.certificate_ or {}):
+        warn_caller(
+            "This policy was chosen from a menu, and will be fitted again. On the "
+            "menu's rows that voids its promise: give it as FrozenEstimator(policy)."
+        )
     return clone(policy)
 
 
-class RiskCertificate(dict[str, Any]):
+class RiskCertificate(Certificate):
     """The certificate of ``risk=``: plain JSON, whose figures read as in 0.1.0.
 
     Figures for each class are arrays, and a threshold that accepts nothing is -inf.

@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+from scipy.stats import binomtest
 
 from credal_sklearn.metrics import selective_report
 
@@ -14,7 +15,8 @@ def test_a_rare_class_that_is_always_wrong_shows():
         "coverage": 0.8,
         "error": 0.025,
     }
-    assert report["overall"] == report["predicted_class"]["ok"] == overall
+    assert report["overall"] == report["predicted_class"]["ok"]
+    assert report["overall"].items() >= overall.items()
     assert report["true_class"]["rare"]["error"] == 1
     assert report["true_class"]["ok"]["coverage"] == 78 / 98
     assert np.isnan(report["predicted_class"]["rare"]["error"])
@@ -29,9 +31,24 @@ def test_abstain_labels_hide_the_predicted_class(mark):
     assert np.isnan(report["predicted_class"][0]["coverage"])
 
 
+def test_each_rate_has_its_exact_interval():
+    truth, abstained = np.arange(100) < 7, np.arange(100) % 4 == 0
+    report = selective_report(
+        truth, [False] * 100, abstained, confidence=0.8, output_dict=True
+    )
+    for entry, name, count, total in [
+        (report["overall"], "coverage", 75, 100),
+        (report["overall"], "error", 5, 75),
+        (report["true_class"][True], "error", 5, 5),
+        (report["true_class"][False], "missed", 0, 93),
+    ]:
+        expected = binomtest(count, total).proportion_ci(0.8)
+        assert [entry[f"{name}_low"], entry[f"{name}_high"]] == pytest.approx(expected)
+
+
 def test_nothing_accepted():
     lines = selective_report(["nan"], ["abstain"], [True]).splitlines()
-    assert lines[3].split() == ["nan", "1", "0", "0", "0.000", "-"]
+    assert lines[3].split() == ["nan", "1", "0", "0", "0.000", "0.000-0.975", "-", "-"]
 
 
 def test_scores_are_not_abstentions():
@@ -56,7 +73,8 @@ def test_misses_by_class_and_segment():
     ]
     assert list(report["segment"][None]["true_class"]) == ["sick"]
     lines = [
-        line.split() for line in selective_report(*args, segments=segments).splitlines()
+        [word for word in line.split() if "-" not in word]
+        for line in selective_report(*args, segments=segments).splitlines()
     ]
     assert ["a", "4", "2", "1", "0.500", "0.500"] in lines
     assert lines[-2:] == [["well", "0.000"], ["in", "a", "0.000"]]

@@ -15,11 +15,13 @@ from credal_sklearn.policies import (
     Conformal,
     Cost,
     Coverage,
+    Joint,
     Recall,
     Risk,
     Shortlist,
     Threshold,
 )
+from tests.policies.outside import FixedSteps
 from tests.policies.population import make_population
 
 POLICIES = [
@@ -30,6 +32,8 @@ POLICIES = [
     Cost(abstain_cost=0.2),
     Conformal(0.95, per_class=True, confidence=0.8),
     Shortlist(Risk(0.15), 0.9),
+    Joint([Recall(0.8), Risk(0.15)]),
+    FixedSteps(),
 ]
 EVERY = pytest.mark.parametrize("policy", POLICIES, ids=lambda p: type(p).__name__)
 LOGGED, Y = make_population(3000)
@@ -137,7 +141,65 @@ def test_a_promise_counts_each_group_once(policy):
     words = grouped.certificate_["promise"]
     assert words.startswith(plain["promise"])
     assert "from a new group" in words
-    assert grouped.certificate_ == plain | {"promise": words, "per_group": True}
+    claims = [claim | {"statement": words} for claim in plain["claims"]]
+    assert grouped.certificate_ == plain | {
+        "promise": words,
+        "claims": claims,
+        "per_group": True,
+    }
+
+
+@EVERY
+@pytest.mark.filterwarnings("ignore:.*(cannot be certified|no list can hold\\. So)")
+def test_labels_that_are_no_class_are_named_once_and_counted(policy):
+    logged, y = make_population(3000, ["a", "b", "c"])
+    with pytest.warns(UserWarning) as caught:  # noqa: PT030
+        clone(policy).fit(logged, np.where(np.arange(3000) % 50, y, ""))
+    words = [str(warning.message) for warning in caught]
+    assert [w.split(",")[0] for w in words if w.startswith("y holds")] == [
+        "y holds '' in 60 of 3000 rows"
+    ]
+
+
+@EVERY
+def test_rows_that_must_be_referred_are(policy):
+    marks = np.arange(3000) % 10 == 0
+    marked = Predictions.from_proba(LOGGED.proba, must_refer=marks)
+    policy = clone(policy).fit(marked, Y)
+    decisions = policy.decide(marked)
+    assert decisions.abstained[marks].all()
+    assert decisions.label_sets[marks].all()
+    assert not decisions.abstained.all()
+    assert "must be referred" in policy.explain(marked[:1])["reason"][0]
+
+
+def test_a_risk_is_for_the_rows_that_are_left():
+    marks = LOGGED.uncertainty < 0.05
+    marked = Predictions.from_proba(LOGGED.proba, must_refer=marks)
+    policy = Risk(0.25).fit(marked, Y)
+    assert policy.threshold_ == Risk(0.25).fit(LOGGED[~marks], Y[~marks]).threshold_
+    with pytest.raises(ValueError, match="have no must_refer"):
+        policy.decide(LOGGED)
+    with pytest.warns(UserWarning, match="no proof for the rows that are left"):
+        Risk(0.25).fit(LOGGED, Y).decide(marked)
+    assert Recall(0.8).fit(LOGGED, Y).decide(marked).abstained[marks].all()
+    assert Coverage(0.4).fit(marked, Y).decide(marked).abstained.mean() == 0.6
+
+
+@EVERY
+def test_a_confidence_alone_serves_or_is_refused_for_want_of_classes(policy):
+    policy, right = clone(policy), LOGGED.labels == Y
+    logged = Predictions.from_confidence(-LOGGED.uncertainty)
+    if policy.uses_proba or getattr(policy, "per_class", False):
+        with pytest.raises(ValueError, match="needs classes"):
+            policy.fit(logged, right)
+        return
+    assert_array_equal(
+        policy.fit(logged, right.astype(int)).decide(logged).abstained,
+        policy.fit(LOGGED, Y).decide(LOGGED).abstained,
+    )
+    with pytest.raises(ValueError, match="whether each answer was right"):
+        policy.fit(logged, Y)
 
 
 @pytest.mark.parametrize(

@@ -96,6 +96,6 @@ def test_a_frame_of_prices_is_read_by_its_names(rng):
 def test_an_unknown_label_is_left_out(rng):
     proba, y = draw(rng, 300)
     logged, y[0] = Predictions.from_proba(proba), 7
-    with pytest.warns(UserWarning, match="y holds 7.* left out"):
+    with pytest.warns(UserWarning, match="y holds 7.* leaves them out"):
         policy = Cost(abstain_cost=1).fit(logged, y)
     assert_array_equal(policy.bias_, Cost(abstain_cost=1).fit(logged[1:], y[1:]).bias_)

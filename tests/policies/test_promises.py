@@ -17,7 +17,7 @@ from credal_sklearn.policies import (
     Shortlist,
     Threshold,
 )
-from credal_sklearn.policies._floors import rank_of_floor
+from credal_sklearn.policies._certify import most_failures
 from tests.policies.population import calibrations, make_population
 
 LOGGED, Y = make_population()
@@ -28,7 +28,7 @@ ROWS = np.arange(len(Y))
 def test_ranks_against_the_binomial_sum(level, confidence):
     for n in [0, 1, 2, 44, 45, 46, 300]:
         passed = binom.cdf(np.arange(n), n, 1 - level) <= 1 - confidence
-        assert rank_of_floor(n, level, confidence) == passed.sum()
+        assert most_failures(n, 1 - level, confidence) == passed.sum() - 1
 
 
 def test_recall_against_a_plain_loop():
@@ -156,13 +156,29 @@ def test_many_failures_make_a_short_warning():
 
 def test_labels_that_no_list_can_hold():
     y = np.where(ROWS % 5, Y, 9)
-    with pytest.warns(UserWarning, match="y holds 9.* out of reach"):
+    with pytest.warns(UserWarning, match="y holds 9|out of reach") as caught:
         assert Conformal(0.9).fit(LOGGED, y).certificate_["exact"] is False
-    policy = Conformal(0.7).fit(LOGGED, y)
+    assert len(caught) == 2
+    with pytest.warns(UserWarning, match="y holds 9.* nothing is promised"):
+        policy = Conformal(0.7).fit(LOGGED, y)
     assert policy.certificate_["exact"]
     assert policy.decide(LOGGED).label_sets[ROWS, Y][y < 9].sum() >= 0.7 * len(y)
-    with pytest.warns(UserWarning, match="y holds 9.* nothing is promised"):
-        Recall(0.9).fit(LOGGED, y)
+
+
+def test_a_good_model_gets_short_lists_from_borrowed_rows():
+    rare = Threshold(np.quantile(LOGGED.uncertainty, 0.98))
+    with pytest.warns(UserWarning, match="it takes 19.* set borrow"):
+        whole = Shortlist(rare).fit(LOGGED[:300], Y[:300])
+    assert whole.min_proba_ == 0
+    policy, misses = Shortlist(rare, borrow=True), []
+    for d in calibrations(policy, LOGGED, Y, 300, 30):
+        assert d.label_sets[d.abstained].sum(axis=1).min() >= 2
+        misses.append((d.abstained & ~d.label_sets[ROWS, Y]).mean())
+    proved, aim = policy.certificate_["claims"]
+    assert (proved["exact"], aim["exact"], aim["n_rows"]) == (True, False, 39)
+    assert "5% of the referred rows plus 0.67% of all rows" in proved["statement"]
+    assert 0 < np.mean(misses) <= 0.05 * 0.02 + proved["bound"]
+    assert policy.fit(LOGGED, Y).certificate_ == whole.fit(LOGGED, Y).certificate_
 
 
 def advice(risk, rows):
@@ -191,3 +207,18 @@ def test_the_rows_that_are_advised_mostly_suffice(rng):
             rows = rng.integers(len(Y), size=int(found[1]))
             successes.append(Risk(0.03).fit(LOGGED[rows], Y[rows]).threshold_ > -np.inf)
     assert sum(successes) >= 13
+
+
+def cause(scores, wrong):
+    with pytest.warns(UserWarning, match="cannot be certified") as caught:
+        Risk(0.05).fit(Predictions.from_confidence(-scores), ~wrong)
+    return str(caught[0].message)
+
+
+def test_the_three_causes_are_told_apart(rng):
+    for _ in range(5):
+        scores, luck = rng.random((2, 1000))
+        assert "a better model or score" in cause(scores, luck < 0.3)
+        assert "seems reversed" in cause(-scores, luck < 0.4 * scores**2)
+        assert "are too few" in cause(scores[:40], luck[:40] < 0.02 * scores[:40])
+    assert "do not show whether" in cause(np.arange(20.0), np.arange(20) % 10 == 3)

@@ -8,6 +8,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.special import softmax
 
 from credal_sklearn import Predictions
+from credal_sklearn.policies import Decisions, Risk
 
 PROBA = np.array([[0.7, 0.2, 0.1], [0.1, 0.3, 0.6], [0.25, 0.5, 0.25]])
 LOGITS = np.array([[2.0, -1.0, 0.5], [0.1, 3.0, 0.2]])
@@ -140,3 +141,35 @@ def test_missing_segments_are_one_segment(segments, expected):
     assert (
         Predictions.from_proba(PROBA, segments=segments).segments.tolist() == expected
     )
+
+
+def test_a_numbered_header_says_which_column_is_which():
+    frame = pd.DataFrame([[0.7, 0.2, 0.1]], columns=["2", "0", "1"])
+    assert Predictions.from_proba(frame).proba.tolist() == [[0.2, 0.1, 0.7]]
+    with pytest.warns(UserWarning, match="read as the classes 0, 1, 2. Give classes"):
+        Predictions.from_proba(frame.set_axis([1, 2, 3], axis=1))
+    named = Predictions.from_proba(frame.set_axis(list("abc"), axis=1))
+    with pytest.raises(ValueError, match="unless you pass classes"):
+        Risk(0.5).fit(named, ["a"])
+
+
+def test_any_real_confidence_will_do():
+    found = Predictions.from_confidence(pd.Series([-3, 0, np.inf], index=[5, 4, 3]))
+    assert found.uncertainty.tolist() == [3, 0, -np.inf]
+    assert found.labels.tolist() == [True] * 3
+    with pytest.raises(ValueError, match="confidence contains NaN"):
+        Predictions.from_confidence([np.nan])
+    with pytest.raises(ValueError, match="from_confidence"):
+        Predictions.from_proba([0.2, 0.9])
+
+
+def test_decisions_are_checked():
+    assert Decisions([1, 1], [0, 1], [[0, 1], [1, 1]]).abstained.dtype == bool
+    for fields, message in [
+        (([1], [0.5], [[1]]), "abstained must hold booleans; got 0.5"),
+        (([1], [pd.NA], [[1]]), "abstained must hold booleans"),
+        (([1], [0], [1]), "label_sets should be a 2d array"),
+        (([1, 1], [0], [[1]]), "inconsistent numbers"),
+    ]:
+        with pytest.raises(ValueError, match=message):
+            Decisions(*fields)

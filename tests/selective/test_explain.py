@@ -1,3 +1,5 @@
+import re
+
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -23,7 +25,10 @@ WIDE = CredalRandomForestClassifier(20, novelty=0.01, random_state=0)
 
 
 def kinds(explanation):
-    return {str(reason).split(" between")[0] for reason in explanation["reason"]}
+    return {
+        re.split(r" is -?\d| has prob", str(reason))[0]
+        for reason in explanation["reason"]
+    }
 
 
 @pytest.mark.parametrize("frame", [pd.DataFrame, pl.DataFrame])
@@ -59,22 +64,17 @@ def test_it_takes_one_pass(data, forest_calls):
 def test_noise_is_told_from_ignorance():
     X, y = [[0, 0]] * 200 + [[0, 1]] * 2, ["no", "yes"] * 101
     model = SelectiveClassifier(PossibilisticLogisticRegression(C=100), threshold=0.2)
-    assert model.fit(X, y).explain([[0, 0], [0, 1]])["reason"] == [
-        "a close call between 'no' and 'yes'",
-        "too little evidence to choose between 'no' and 'yes'",
-    ]
+    assert model.fit(X, y).explain([[0, 0], [0, 1]])["doubt"] == ["noise", "ignorance"]
 
 
 def test_only_reasons_that_the_model_supports(data):
     X, y, X_new = data
     X_new = np.r_[X_new, X_new * 50]
     model = SelectiveClassifier(GaussianNB(), coverage=0.5, cv=2).fit(X, y)
-    assert kinds(model.explain(X_new)) == {"None", "a close call"}
+    assert kinds(model.explain(X_new)) == {"None", "its total_predictive"}
+    assert set(model.explain(X_new)["doubt"]) == {None}
     model.set_params(uncertainty=FunctionTransformer(lambda X: X[:, :1])).fit(X, y)
-    assert kinds(model.explain(X_new)) == {
-        "None",
-        "its FunctionTransformer is above the threshold",
-    }
+    assert kinds(model.explain(X_new)) == {"None", "its FunctionTransformer"}
     with pytest.warns(UserWarning, match="cannot be certified"):
         model = SelectiveClassifier(GaussianNB(), risk=0.001).fit(X, y)
     assert kinds(model.explain(X_new)) == {"no threshold could be certified for it"}
@@ -123,9 +123,9 @@ def test_the_strange_column_is_named_in_the_users_terms(rng, hold, uncertainty):
     odd = {"id": [10**9], "ward": ["a"], "age": [25], "blood pressure": [1200.0]}
     explanation = model.explain(hold(odd))
     assert explanation["column"] == ["blood pressure"]
-    assert explanation["reason"] == [
+    assert explanation["reason"][0].endswith(
         "unlike the training data: blood pressure is 1,200, and usually 100 to 149"
-    ]
+    )
 
 
 @pytest.mark.parametrize("hold", [np.array, sparse.csr_array, np.ndarray.tolist])
@@ -143,7 +143,7 @@ def test_a_strange_row_with_no_strange_value(rng):
     X = rng.normal(size=(500, 1)) + rng.normal(0, 0.02, (500, 2))
     model = SelectiveClassifier(WIDE, threshold=0.5).fit(X, rng.random(500) < 0.5)
     combination, gap = model.explain([[1.5, -1.5], [np.nan, 0]])["reason"]
-    assert combination.endswith("though no number in it is unusual alone")
+    assert combination.endswith(": no number in it is unusual alone")
     assert "x0 is missing, and usually" in gap
     model.fit(X[:10], np.arange(10) % 2)
-    assert model.explain([[99, 0]])["reason"] == ["unlike the training data"]
+    assert model.explain([[99, 0]])["reason"][0].endswith("unlike the training data")

@@ -18,7 +18,16 @@ from credal_sklearn import (
     SelectiveClassifier,
     UncertaintyScorer,
 )
-from credal_sklearn.policies._certify import _crossing_probability, certified_threshold
+from credal_sklearn.policies._certify import (
+    _crossing_probability,
+    certify,
+    threshold_rules,
+)
+
+
+def certified_threshold(wrong, scores, risk, confidence):
+    certified = certify(threshold_rules(wrong, scores), risk, confidence)
+    return certified.limits.max(initial=-np.inf)
 
 
 class Scripted(ClassifierMixin, BaseEstimator):
@@ -106,8 +115,11 @@ def test_too_few_rows_say_how_many_it_takes():
     assert_array_equal(model.predict(np.array([[0, 0], [1, -np.inf]])), [-1, -1])
     certificate = calibrate([0] * 45, [0] * 45, np.arange(45), risk=0.05).certificate_
     assert "at most 5% of the answered rows" in certificate.pop("promise")
+    for key in "claims", "version", "calibration":
+        del certificate[key]
     assert certificate == {
         "exact": True,
+        "caveats": [],
         "classes": [0, 1, 2],
         "score": "FunctionTransformer",
         "risk": 0.05,
@@ -120,7 +132,10 @@ def test_too_few_rows_say_how_many_it_takes():
 
 
 def test_a_label_that_the_model_never_saw_is_an_error():
-    with pytest.warns(UserWarning, match="50 of them wrong, no threshold has an error"):
+    with (
+        pytest.warns(UserWarning, match="y holds -1 in 50 of 100 rows"),
+        pytest.warns(UserWarning, match="50 of them wrong, no threshold has an error"),
+    ):
         model = calibrate([0] * 100, [0, -1] * 50, np.zeros(100), risk=0.1)
     assert_array_equal(model.classes_, [0, 1, 2])
     assert model.abstain_label_ == -2

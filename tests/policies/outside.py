@@ -1,0 +1,98 @@
+"""Policies as a user would write them, from public names alone."""
+
+import numpy as np
+from scipy.stats import binom
+
+from credal_sklearn.policies import Decisions, Policy, Risk
+
+
+class FixedSteps(Policy):
+    """Certifies a risk by testing fixed thresholds in turn, in each segment."""
+
+    promises = True
+    uses_proba = False
+    makes_lists = False
+
+    def __init__(self, risk=0.15, confidence=0.9):
+        self.risk = risk
+        self.confidence = confidence
+
+    def calibrate(self, rows):
+        cells = rows.cells()
+        self.limits_, claims = np.full(len(cells), -np.inf), []
+        for cell in cells:
+            scores, wrong = (
+                rows.predictions.uncertainty[cell.rows],
+                rows.wrong[cell.rows],
+            )
+            for limit in np.arange(0.1, 0.5, 0.05):
+                kept = scores <= limit
+                chance = binom.cdf(wrong[kept].sum(), kept.sum(), self.risk)
+                if chance > (1 - self.confidence) / len(cells):
+                    break
+                self.limits_[cell.segment] = limit
+            segment = (rows.segment_names or [None])[cell.segment]
+            claims.append({"measure": "risk", "bound": self.risk, "segment": segment})
+        self.certificate_ = rows.certify(
+            f"at most {self.risk:.0%} of the answered rows are wrong",
+            self.confidence,
+            claims,
+            n_calibration=[cell.size for cell in cells],
+        )
+
+    def thresholds(self, predictions, segments):
+        return self.limits_[segments]
+
+    def apply_rule(self, predictions, segments):
+        return (
+            predictions.columns,
+            predictions.uncertainty > self.limits_[segments],
+            True,
+        )
+
+    def give_reasons(self, predictions, segments):
+        return [f"above the limit of {limit:.2f}" for limit in self.limits_[segments]]
+
+
+class All(Policy):
+    """Refers every row and lists every label, with its own fit and a plain dict."""
+
+    promises = True
+
+    def __init__(self, exact=True):
+        self.exact = exact
+
+    def fit(self, predictions, y, *, sample_weight=None, groups=None):
+        self.seen_ = np.array(y)
+        self.certificate_ = {"promise": "Every list holds the truth."}
+        self.certificate_["exact"] = self.exact
+        return self
+
+    def decide(self, predictions):
+        shape = len(predictions), len(predictions.classes)
+        return Decisions(
+            predictions.labels, np.ones(shape[0], int), np.ones(shape, int)
+        )
+
+
+class Wrapper(Policy):
+    """Holds a Risk, and says nothing of it."""
+
+    def fit(self, predictions, y, *, sample_weight=None, groups=None):
+        self.inner_ = Risk(0.2).fit(predictions, y)
+        return self
+
+    def decide(self, predictions):
+        return self.inner_.decide(predictions)
+
+
+class Copying(Wrapper):
+    def fit(self, predictions, y, *, sample_weight=None, groups=None):
+        self.certificate_ = dict(super().fit(predictions, y).inner_.certificate_)
+        return self
+
+
+class Delegating(Wrapper):
+    @property
+    def certificate_(self):
+        return self.inner_.certificate_ if hasattr(self, "inner_") else None

@@ -1,0 +1,214 @@
+"""A user's policy is treated as a built-in one, and a fitted one can be frozen."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_array_equal
+from sklearn.frozen import FrozenEstimator
+from sklearn.naive_bayes import GaussianNB
+
+from credal_sklearn import (
+    CredalRandomForestClassifier,
+    ErrorScorer,
+    Predictions,
+    SelectiveClassifier,
+    predict_details,
+)
+from credal_sklearn.policies import (
+    Certificate,
+    Decisions,
+    Policy,
+    Recall,
+    Risk,
+    RiskMenu,
+    Shortlist,
+)
+from tests.policies.outside import All, Copying, Delegating, FixedSteps, Wrapper
+
+BOTH = pytest.mark.parametrize("policy", [Risk(0.09), FixedSteps(0.1)], ids=repr)
+
+
+@pytest.fixture(scope="module")
+def rows(population):
+    return population[0][:3000], population[1][:3000]
+
+
+@pytest.fixture(scope="module")
+def frozen(population):
+    return FrozenEstimator(GaussianNB().fit(population[0][5000:], population[1][5000:]))
+
+
+def fit(rows, policy, estimator=None, groups=None, **options):
+    estimator = GaussianNB() if estimator is None else estimator
+    model = SelectiveClassifier(estimator, policy=policy, random_state=0, **options)
+    return model.fit(*rows, groups=groups)
+
+
+@BOTH
+def test_shortlist_keeps_its_promise_and_cuts_its_lists(rows, policy):
+    model = fit(rows, Shortlist(policy, 0.8))
+    certificate, decisions = model.certificate_, model.decide(rows[0])
+    assert [(c["measure"], c["exact"]) for c in certificate["claims"]] == [
+        ("risk", True),
+        ("referred_list_coverage", True),
+    ]
+    assert np.sum(certificate["policy"]["n_calibration"]) == 450
+    assert decisions.label_sets[decisions.abstained].mean() < 0.7
+
+
+@BOTH
+def test_each_segment_is_certified_and_a_new_one_referred(rows, policy):
+    X, y = np.c_[rows[0], np.arange(3000) % 2], rows[1]
+    model = fit((X, y), policy, segment_by=-1)
+    assert [claim["segment"] for claim in model.certificate_["claims"]] == [0, 1]
+    assert "in each of the 2 segments" in model.certificate_["promise"]
+    X[:50, -1] = 2
+    assert set(model.explain(X[:50])["reason"]) == {
+        "its segment was not seen in calibration"
+    }
+
+
+@BOTH
+def test_folds_weights_and_groups(rows, policy):
+    certificate = fit(rows, Shortlist(policy), cv=3).certificate_
+    for each in certificate, certificate["policy"]:
+        assert not each["exact"]
+        assert "out-of-fold" in each["caveats"][0]
+    with pytest.raises(ValueError, match="with sample_weight.*even_sample"):
+        SelectiveClassifier(GaussianNB(), policy=policy).fit(*rows, np.ones(3000))
+    certificate = fit(rows, policy, groups=np.arange(3000) // 2).certificate_
+    assert (np.sum(certificate["n_calibration"]), certificate["per_group"]) == (
+        450,
+        True,
+    )
+    assert len(certificate["calibration"]) == 16
+
+
+@BOTH
+def test_explain_gives_its_own_reason_and_threshold(rows, policy):
+    table = fit(rows, Shortlist(policy)).explain(rows[0][:200])
+    assert_array_equal(table["referred"], table["score"] > table["threshold"])
+    assert all("above the limit of" in r for r in filter(None, table["reason"]))
+
+
+@pytest.mark.parametrize(
+    "policy", [Risk(0.2), All(), Copying(), Delegating()], ids=repr
+)
+def test_an_edit_of_the_fitted_policy_reaches_the_model(rows, policy):
+    model = fit(rows, policy, cv=0.3)
+    assert isinstance(model.certificate_, Certificate)
+    assert model.certificate_["exact"]
+    edited = getattr(model.fitted_policy_, "inner_", model.fitted_policy_)
+    edited.threshold_ = edited.seen_ = 1
+    assert not model.certificate_["exact"]
+
+
+@pytest.mark.parametrize("policy", [Wrapper(), Copying(), Delegating()], ids=repr)
+def test_a_promise_inside_a_wrapper_is_checked_too(rows, policy):
+    for model, words in [
+        (fit(rows, policy, cv=3), "out-of-fold"),
+        (fit(rows, policy, cv=0.3, groups=np.arange(3000) // 2), "of a group"),
+    ]:
+        assert words in model.fitted_policy_.inner_.certificate_["caveats"][0]
+        assert not (model.certificate_ or {}).get("exact")
+    forest = CredalRandomForestClassifier(3).fit(*rows)
+    with pytest.warns(UserWarning), pytest.raises(ValueError, match="are not new"):  # noqa: PT030
+        fit(rows, policy, FrozenEstimator(forest))
+
+
+def test_a_promise_gets_true_held_out_labels_even_if_it_needs_none(rows):
+    class Lazy(All):
+        needs_calibration = False
+
+    assert len(fit(rows, Lazy()).fitted_policy_.seen_) == 900
+    with pytest.raises(ValueError, match="cannot be promised with sample_weight"):
+        SelectiveClassifier(GaussianNB(), policy=Lazy()).fit(*rows, np.ones(3000))
+    Lazy.promises = False
+    X, y = rows[0], np.r_[(rows[1][0] + 1) % 3, rows[1][1:]]
+    model = fit((X, y), Lazy())
+    assert model.fitted_policy_.seen_ == y[0] != model.estimator_.predict(X[:1])
+    assert "only a few training rows" in model.certificate_["caveats"][0]
+
+
+def test_a_users_decisions_are_coerced_or_refused(rows):
+    model = fit(rows, All())
+    assert (model.predict(rows[0]) == -1).all()
+    assert set(model.explain(rows[0][:5])["reason"]) == {"referred by All"}
+    for decisions, message in [
+        (Decisions([0], [False], [[True] * 3]), "must decide on 2 rows and 3 classes"),
+        (Decisions([0, 7], [0, 0], None), "not among the classes"),
+    ]:
+        model.fitted_policy_.decide = lambda found, decisions=decisions: decisions
+        with pytest.raises(ValueError, match=message):
+            model.predict(rows[0][:2])
+
+
+def test_a_subclass_is_not_given_reasons_for_rows_that_it_adds(rows):
+    class Wary(Risk):
+        def decide(self, predictions):
+            found = super().decide(predictions)
+            return Decisions(found.labels, found.abstained | (found.labels == 0), None)
+
+    table = fit(rows, Wary(0.2)).explain(rows[0][:99])
+    is_added = (table["label"] == 0) & (table["score"] <= table["threshold"])
+    assert set(np.array(table["reason"])[is_added]) == {"referred by Wary"}
+
+
+def test_no_warning_of_a_lost_segment_that_the_policy_answers(rows):
+    class Blind(Policy):
+        def fit(self, predictions, y):
+            return self
+
+        def decide(self, predictions):
+            return Decisions(predictions.labels, predictions.uncertainty > 0.9, None)
+
+    X, cv = np.c_[rows[0], np.arange(3000) < 3], [(np.arange(99), np.arange(99, 999))]
+    model = fit((X, rows[1]), Blind(), segment_by=-1, cv=cv)
+    assert not model.predict_abstention(X[:3]).any()
+
+
+def test_a_confidence_with_no_promise_is_not_ignored_in_silence(data):
+    with pytest.warns(UserWarning, match="confidence=0.99 has no effect"):
+        SelectiveClassifier(GaussianNB(), coverage=0.8, confidence=0.99).fit(*data[:2])
+
+
+def test_a_frozen_policy_is_kept_as_it_is(rows, frozen, data):
+    logged = predict_details(frozen, rows[0])
+    chosen = RiskMenu([0.1, 0.15]).fit(logged, rows[1]).choose(0.15)
+    model = fit(data[:2], FrozenEstimator(chosen), frozen)
+    assert (model.certificate_, model.policy_) == (chosen.certificate_, "risk")
+    assert_array_equal(
+        model.predict_abstention(rows[0]), chosen.decide(logged).abstained
+    )
+    model.threshold_ = 1
+    assert chosen.certificate_["exact"]
+    with pytest.warns(
+        UserWarning, match="chosen from a menu, and will be fitted again"
+    ):
+        fit(rows, chosen, frozen)
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"estimator": GaussianNB()}, "in FrozenEstimator too"),
+        ({"uncertainty": ErrorScorer()}, "in FrozenEstimator too"),
+        ({"uncertainty": "entropy"}, "fitted on the score 'total_predictive'"),
+    ],
+)
+def test_a_frozen_policy_is_refused_other_scores(rows, frozen, options, message):
+    policy = Recall(0.8).fit(predict_details(frozen, rows[0]), rows[1])
+    with pytest.raises(ValueError, match=message):
+        fit(rows, FrozenEstimator(policy), **{"estimator": frozen} | options)
+
+
+def test_one_score_under_two_names(rows):
+    X, y = rows
+    model = fit((X, y == 0), Risk(0.1))
+    logged = Predictions.from_proba(model.predict_proba(X), model.classes_)
+    assert_array_equal(
+        model.fitted_policy_.decide(logged).abstained, model.predict_abstention(X)
+    )
+    assert model.fitted_policy_.to_dict()["score"] == "least_confidence"
+    model = fit(rows, Risk(0.2))  # With three classes they are two scores.
+    with pytest.raises(ValueError, match="Choose the same uncertainty"):
+        model.fitted_policy_.decide(Predictions.from_proba(model.predict_proba(X)))

@@ -1,0 +1,72 @@
+"""``novelty`` beside policies, logs and frozen parts."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_array_equal
+from sklearn.frozen import FrozenEstimator
+from sklearn.naive_bayes import GaussianNB
+
+from credal_sklearn import SelectiveClassifier, predict_details
+from credal_sklearn.policies import Joint, Recall, Risk, Shortlist
+from tests.policies.outside import Wrapper
+
+
+@pytest.fixture(scope="module")
+def frozen(population):
+    return FrozenEstimator(GaussianNB().fit(population[0][:500], population[1][:500]))
+
+
+@pytest.fixture(scope="module")
+def new(population):
+    return np.r_[population[0][3000:4000], population[0][:10] + 30]
+
+
+def fit(population, frozen, **options):
+    model = SelectiveClassifier(frozen, novelty=0.1, random_state=0, **options)
+    return model.fit(population[0][500:1700], population[1][500:1700])
+
+
+@pytest.mark.parametrize(
+    "policy",
+    [None, Risk(0.2), Shortlist(Joint([Recall({0: 0.9}), Risk(0.3)]), 0.8), Wrapper()],
+    ids=repr,
+)
+def test_unfamiliar_rows_are_referred_beside_any_policy(
+    population, frozen, new, policy
+):
+    model = fit(population, frozen, policy=policy)
+    is_strange = model.predict_familiarity(new) <= 0.1
+    assert is_strange[1000:].all()
+    assert 0.04 < is_strange[:1000].mean() < 0.18
+    assert (model.predict(new)[is_strange] == -1).all()
+    assert model.decide(new).label_sets[is_strange].all()
+    for uncertainty in None, "entropy":
+        logged = predict_details(model, new, uncertainty=uncertainty)
+        assert_array_equal(logged.must_refer, is_strange)
+    reasons = model.explain(new)["reason"]
+    assert_array_equal(
+        [str(reason).startswith("unlike the training data: ") for reason in reasons],
+        is_strange,
+    )
+    assert model.certificate_ is None or model.certificate_["exact"]
+
+
+def test_the_policy_is_calibrated_on_the_familiar_half(population, frozen):
+    assert 500 < fit(population, frozen, risk=0.2).certificate_["n_calibration"] < 580
+    assert not hasattr(SelectiveClassifier(frozen), "predict_familiarity")
+
+
+@pytest.mark.parametrize(("policy", "exact"), [(Risk(0.2), False), (Recall(0.8), True)])
+def test_a_frozen_risk_did_not_know_of_them(population, frozen, new, policy, exact):
+    policy.fit(predict_details(frozen, population[0][4000:]), population[1][4000:])
+    model = fit(population, frozen, policy=FrozenEstimator(policy))
+    assert model.certificate_["exact"] is exact
+    assert model.predict_abstention(new)[1000:].all()
+    assert policy.certificate_["exact"]
+
+
+def test_too_few_rows_for_the_share_and_a_bad_share(data):
+    with pytest.warns(UserWarning, match="novelty=0.001 takes 999 ordinary rows"):
+        SelectiveClassifier(GaussianNB(), novelty=0.001).fit(*data[:2])
+    with pytest.raises(ValueError, match="novelty must be a number"):
+        SelectiveClassifier(GaussianNB(), novelty=5).fit(*data[:2])
