@@ -1,6 +1,6 @@
 """The one loop that fits on some rows and predicts those that were left out."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import Any, Generic, NamedTuple, TypeVar
 
@@ -10,8 +10,8 @@ from sklearn.utils.parallel import Parallel, delayed
 
 from ._utils.cloning import seeded_clone
 from ._utils.metadata import Metadata
-from ._utils.relabel import ConsecutiveLabels, has_gaps
-from ._utils.rows import progress, take_rows
+from ._utils.relabel import ConsecutiveLabels, needs_ranks
+from ._utils.rows import take_rows
 from ._utils.splits import Splits
 from ._utils.typing import Data, Estimator, Ints, Labels, Seed
 
@@ -53,12 +53,28 @@ def cross_fit(
     n_jobs: int | None = 1,
     verbose: int = 0,
 ) -> list[Fold[T]]:
-    """``predict(fit(training rows), held-out rows)`` for each split."""
-    folds = Parallel(n_jobs if len(splits) > 1 else 1, return_as="generator")(
+    """``predict(fit(training rows), held-out rows)`` for each split.
+
+    ``verbose`` is joblib's.
+    """
+    return list(iter_folds(fit, predict, sample, splits, keep, n_jobs, verbose))
+
+
+def iter_folds(
+    fit: Callable[[Sample], Any],
+    predict: Callable[[Any, Sample], T],
+    sample: Sample,
+    splits: Splits,
+    keep: bool = False,
+    n_jobs: int | None = 1,
+    verbose: int = 0,
+) -> Iterator[Fold[T]]:
+    """The folds of `cross_fit`, as they are done."""
+    n_jobs = n_jobs if len(splits) > 1 else 1
+    return Parallel(n_jobs, return_as="generator", verbose=verbose)(
         delayed(_run_fold)(fit, predict, sample, train, test, keep)
         for train, test in splits
     )
-    return list(progress(folds, len(splits), verbose, "Splits"))
 
 
 def _run_fold(
@@ -80,15 +96,10 @@ def held_out_rows(folds: list[Fold[Any]]) -> Ints:
 
 def fit_classifier(estimator: Estimator, sample: Sample) -> Estimator:
     """Fit a seeded copy of a classifier; a frozen one stays as it is."""
-    model, params = seeded_clone(estimator, sample.seed), sample.metadata.estimator
-    try:
-        model.fit(sample.X, sample.y, **params)
-    except ValueError:
-        if not has_gaps(sample.y):
-            raise
-        # A split has taken all the rows of a class, which XGBoost cannot bear. If
-        # that was not the trouble, the same error comes again.
-        model = ConsecutiveLabels(model).fit(sample.X, sample.y, **params)
+    model = seeded_clone(estimator, sample.seed)
+    if needs_ranks(model, sample.y):
+        model = ConsecutiveLabels(model)
+    model.fit(sample.X, sample.y, **sample.metadata.estimator)
     # Some learn whether they have probabilities only by being fitted.
     if not hasattr(model, "predict_proba"):
         raise ValueError(

@@ -9,9 +9,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.utils import check_consistent_length
 
-from ._crossfit import Sample, cross_fit, fit_classifier
+from ._crossfit import Sample, fit_classifier, iter_folds
 from ._utils.metadata import Metadata, route_by_name
-from ._utils.rows import as_indexable
+from ._utils.rows import as_indexable, progress
 from ._utils.splits import make_splits
 from ._utils.text import format_table
 from ._utils.typing import Data, Estimator, Floats, Seed
@@ -177,7 +177,8 @@ def compare_measures(
     sample = Sample(X, y, route(), random_state)
     splits = make_splits(cv, X, y, sample.metadata.splitter, random_state)
     fit = partial(_fit_scorers, or_default(estimator), named, route)
-    folds = cross_fit(fit, _evaluate, sample, splits, n_jobs=n_jobs, verbose=verbose)
+    done = iter_folds(fit, _evaluate, sample, splits, n_jobs=n_jobs)
+    folds = list(progress(done, len(splits), verbose, "Splits"))
     results = [fold.output for fold in folds]
     names = sorted(results[0], key=lambda name: sum(r[name][0] for r in results))
     return MeasureComparison(

@@ -4,10 +4,12 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.ensemble import BaggingClassifier, ExtraTreesClassifier
+from sklearn.tree import DecisionTreeClassifier
 
 from credal_sklearn import (
     CredalEnsembleClassifier,
     CredalRandomForestClassifier,
+    CredalStackingClassifier,
     ErrorScorer,
     NoveltyScorer,
     PossibilisticLogisticRegression,
@@ -32,7 +34,15 @@ TREE_MODELS = {
         FOREST, coverage=0.7, per_class=True, cv=2, random_state=0
     ),
 }
-MODELS = TREE_MODELS | {"logistic": PossibilisticLogisticRegression()}
+# The default members take a second to fit, so tests/ensemble shrinks them first.
+MEMBERS = [
+    ("tree", DecisionTreeClassifier(max_depth=3)),
+    ("extra", ExtraTreesClassifier(3)),
+]
+MODELS = TREE_MODELS | {
+    "logistic": PossibilisticLogisticRegression(),
+    "stack": CredalStackingClassifier(MEMBERS, cv=2, random_state=0),
+}
 METHODS = ["predict_proba", "predict_interval", "predict_set", "predict_uncertainty"]
 METHODS += ["predict_abstention", "transform"]
 

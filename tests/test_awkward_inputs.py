@@ -5,6 +5,7 @@ import pickle
 import numpy as np
 import pandas as pd
 import polars as pl
+import pyarrow as pa
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
@@ -13,11 +14,13 @@ from sklearn.compose import make_column_transformer
 from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.exceptions import NotFittedError
 from sklearn.feature_extraction.text import CountVectorizer
+from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder
 
 from credal_sklearn import (
     CredalRandomForestClassifier,
+    CredalStackingClassifier,
     ErrorScorer,
     NoveltyScorer,
     SelectiveClassifier,
@@ -201,3 +204,29 @@ def test_no_rows_to_hold_out():
     model = SelectiveClassifier(CredalRandomForestClassifier(2), coverage=0.5)
     with pytest.raises(ValueError, match="every class has only one"):
         model.fit([[0], [1]], ["a", "b"])
+
+
+@pytest.mark.parametrize("labels", [[1, 2], [-1, 1], ["a", "b"]])
+def test_class_weights_never_pass_to_another_class(labels, data):
+    model = LogisticRegression(class_weight={0: 1, 1: 50, 7: 1})
+    for outer in SelectiveClassifier(model), CredalStackingClassifier([("m", model)]):
+        with pytest.raises(ValueError, match="not in class_weight"):
+            outer.fit(data[0], np.array(labels)[data[1] % 2])
+
+
+@pytest.mark.parametrize(
+    "hold",
+    [
+        pd.DataFrame,
+        lambda columns: pd.DataFrame(columns).astype({"town": "category"}),
+        pl.DataFrame,
+        pa.table,
+        lambda columns: pd.DataFrame(columns).to_numpy(),
+        lambda columns: pd.DataFrame(columns).to_numpy().tolist(),
+    ],
+)
+def test_a_forest_names_the_column_of_text(hold):
+    columns = {"size": [1.0, 2.0] * 5, "code": ["1", "2"] * 5, "town": ["a", "b"] * 5}
+    for model in SelectiveClassifier(), MODELS["extra_trees"], MODELS["bagging"]:
+        with pytest.raises(ValueError, match="Column ('town'|2) .*Stacking.*encoder"):
+            clone(model).fit(hold(columns), [0, 1] * 5)

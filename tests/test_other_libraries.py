@@ -10,6 +10,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import clone
 from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import LogisticRegression
+from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 
 from credal_sklearn import (
@@ -168,6 +169,32 @@ def test_xgboost_when_the_hold_out_takes_a_whole_class(population, uncertainty):
     alone = clone(MODELS["xgboost"]).fit(X[:300], y[:300] - (y[:300] > 0))
     assert_array_equal(proba[:, [0, 2, 3]], alone.predict_proba(X_new))
     assert_array_equal(model.decide(X_new).labels, proba.argmax(axis=1))
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        MODELS["xgboost"],
+        make_pipeline("passthrough", MODELS["xgboost"]),
+        GridSearchCV(MODELS["xgboost"], {"max_depth": [2]}, cv=2),
+        clone(MODELS["xgboost"]).set_params(objective="multi:softprob", num_class=2),
+    ],
+)
+@pytest.mark.parametrize("labels", [[1, 2], ["no", "yes"]])
+def test_xgboost_is_shown_the_ranks_of_other_labels(population, model, labels):
+    X, y, X_new = table(population, "xgboost", 2)
+    fitted = SelectiveClassifier(model).fit(X, np.array(labels)[y])
+    proba = clone(model).fit(X, y).predict_proba(X_new)
+    assert_array_equal(fitted.predict_proba(X_new), proba)
+    assert_array_equal(fitted.predict(X_new), np.array(labels)[proba.argmax(axis=1)])
+
+
+def test_a_sampler_that_names_classes_is_shown_no_ranks(population):
+    X, y, _ = table(population, "xgboost", 2)
+    sampler = sampling.RandomOverSampler(sampling_strategy={1: 900})
+    model = SelectiveClassifier(imblearn.make_pipeline(sampler, MODELS["xgboost"]))
+    with pytest.raises(ValueError, match="Invalid classes"):
+        model.fit(X, y + 1)
 
 
 @each(["balanced forest", "balanced bootstrap", "balanced bagging", "easy ensemble"])

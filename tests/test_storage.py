@@ -46,7 +46,11 @@ def check_files(folder):
     folder = Path(folder)
     trusted = skops.io.get_untrusted_types(file=folder / "skops")
     others = {name for name in trusted if not name.startswith("credal_sklearn.")}
-    assert others <= {"sklearn.tree._tree.Tree", "scipy.sparse._csr.csr_array"}
+    assert others <= {
+        "sklearn.tree._tree.Tree",
+        "sklearn.utils._bunch.Bunch",
+        "scipy.sparse._csr.csr_array",
+    }
     check(skops.io.load(folder / "skops", trusted=trusted))
     check(pickle.loads((folder / "pickle").read_bytes()))
     check(joblib.load(folder / "joblib", mmap_mode="r"))

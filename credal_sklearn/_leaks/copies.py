@@ -1,16 +1,25 @@
-"""Whether held-out rows are copies of training rows that somebody made.
+"""Whether rows are copies that somebody made.
 
 Honest data repeats rows too, and future rows will repeat as often. A random split
 treats copies like any other rows, so the rate of repeats cannot tell the two apart.
 This looks for what copying leaves behind and sampling does not.
+
+A promise is doubted only on strong evidence of copying. A stack loses little by
+counting an honest repeat once, so it takes fine rows for copies without any.
 """
 
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
 from scipy.stats import binom
 
-from .._utils.fingerprints import Fingerprints, hash_rows, recall
+from .._utils.fingerprints import (
+    Fingerprints,
+    count_remembered,
+    hash_as_remembered,
+    hash_rows,
+)
 from .._utils.rows import take_rows
 from .._utils.splits import Splits
 from .._utils.typing import Bools, Data, Ints, Labels
@@ -22,6 +31,8 @@ _MIN_ROWS = 20
 _NATURAL_SHARE, _MAX_VOTES = 0.4, 10
 # How many times more often than by chance honest rows agree in both halves at once.
 _MAX_DEPENDENCE = 10
+# Fewer distinct rows than this are all that there is to learn from, copies or not.
+_MIN_DISTINCT_A_CLASS = 3
 
 
 class Copies(NamedTuple):
@@ -39,19 +50,46 @@ def count_made_copies(
 
     With ``memory``, the training rows are those that a frozen model remembers.
     """
-    hashes, found = hash_rows(X), []
+    hashes = hash_rows(X) if memory is None else hash_as_remembered(memory, X)
+    found = []
     for train, test in splits:
         if memory is None:
             n_twins = _count_in(hashes[train], hashes[test])
         else:
             test = test[hashes[test] <= memory["ceiling"]]
-            n_twins = recall(memory, hashes[test])
+            n_twins = count_remembered(memory, hashes[test])
         found.append((test, n_twins, n_twins + _count_in(hashes[test], hashes[test])))
     rows, n_twins, totals = map(np.concatenate, zip(*found, strict=True))
     _, first, held = np.unique(hashes[rows], return_index=True, return_counts=True)
     if not _look_made(X, y, rows[first], totals[first], held):
         return Copies(len(rows))
     return Copies(len(rows), int(np.count_nonzero(n_twins)), len(rows) - len(first))
+
+
+def find_originals(X: Data, y: Labels, used: Ints) -> Ints:
+    """For each used row, the first of which it is a copy; else the row itself.
+
+    A member that has learned a row's copy only seems to predict it. But in a coarse
+    table, equal rows are separate observations, and future rows will be equal too.
+    """
+    originals = np.arange(len(y))
+    _, first, cells, counts = np.unique(
+        hash_rows(X)[used], return_index=True, return_inverse=True, return_counts=True
+    )
+    classes, truth = np.unique(y[used], return_inverse=True)
+    _, earliest, pairs = np.unique(
+        cells * len(classes) + truth, return_index=True, return_inverse=True
+    )
+    repeated = counts > 1
+    if (
+        repeated.any()
+        and len(first) >= max(_MIN_ROWS, _MIN_DISTINCT_A_CLASS * len(classes))
+        # Copies keep their label.
+        and len(earliest) - len(first) <= 0.1 * repeated.sum()
+        and not _is_coarse(take_rows(X, used[first]), repeated)
+    ):
+        originals[used] = used[earliest[pairs]]
+    return originals
 
 
 def _count_in(among: Ints, hashes: Ints) -> Ints:
@@ -112,3 +150,20 @@ def _could_coincide(X: Data, copied: Bools) -> bool:
     if shape[1:] in ((), (1,)):  # Texts do not coincide; one number may.
         return not isinstance(np.asarray(take_rows(X, slice(1))).flat[0], str)
     return all(len(np.unique(half)) < 0.95 * len(copied) for half in _halves(X))
+
+
+def _is_coarse(X: Data, repeated: Bools) -> bool:
+    """Whether most repeated rows equal yet others, but for a quarter of the columns.
+
+    It finds copies in tables that `_could_coincide` excuses, such as a resampled
+    census, and also in more honest ones, which a promise could not bear.
+    """
+    shape = np.shape(X[:1] if isinstance(X, list) else X)
+    if len(shape) < 2:  # Documents do not coincide.
+        return False
+    edges = np.unique(np.linspace(0, np.prod(shape[1:]), 5).astype(int))
+    shares = []
+    for start, stop in pairwise(edges):
+        rest = hash_rows(X, slice(start)) ^ (hash_rows(X, slice(stop, None)) >> 1)
+        shares.append(np.mean(_count_in(rest, rest[repeated]) > 1))
+    return bool(np.mean(shares) > 0.5)

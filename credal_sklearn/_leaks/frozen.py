@@ -7,7 +7,7 @@ import numpy as np
 from scipy.sparse import issparse
 
 from .._trees.seen import count_leading_training_rows, holds_training_rows
-from .._utils.fingerprints import Fingerprints, hash_roughly, hash_rows
+from .._utils.fingerprints import Fingerprints, hash_as_remembered, hash_roughly
 from .._utils.rows import take_rows
 from .._utils.typing import Data, Estimator, Ints, Labels
 from .matches import DOUBTFUL, SEEN, Match, holds_all, match_rows, match_singles
@@ -30,7 +30,7 @@ def find_leak(
     for part, X_part in frozen_parts(model, X):
         name = type(part).__name__
         if (fingerprints := fingerprints_of(part)) is not None:
-            hashes = hash_rows(X_part)[rows]
+            hashes = hash_as_remembered(fingerprints, X_part)[rows]
             n_found, n_checked, chance = match_rows(fingerprints, hashes)
             for match in _other_matches(part, X_part, rows, hashes):
                 if match.chance < min(chance, SEEN):

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.stats import betabinom
 
-from .._utils.fingerprints import Fingerprints, recall
+from .._utils.fingerprints import Fingerprints, count_remembered
 from .._utils.typing import Ints
 
 # How rarely fresh rows may look seen, and how rarely they may look doubtful.
@@ -27,7 +27,7 @@ def match_rows(fingerprints: Fingerprints, hashes: Ints) -> Match:
     """
     hashes = hashes[hashes <= fingerprints["ceiling"]]
     n_found, counts = (
-        np.count_nonzero(recall(fingerprints, hashes)),
+        np.count_nonzero(count_remembered(fingerprints, hashes)),
         fingerprints["counts"],
     )
     if not n_found:
@@ -49,7 +49,7 @@ def match_singles(fingerprints: Fingerprints, hashes: Ints) -> Match:
     their own repeats suggest.
     """
     hashes, counts = hashes[hashes <= fingerprints["ceiling"]], fingerprints["counts"]
-    n_found = np.count_nonzero(recall(fingerprints, hashes) == 1)
+    n_found = np.count_nonzero(count_remembered(fingerprints, hashes) == 1)
     if not n_found:
         return Match(0, len(hashes), 1.0)
     twice = min(2 * np.mean(counts == 2), 1)
@@ -80,7 +80,7 @@ def holds_all(fingerprints: Fingerprints, hashes: Ints) -> bool:
     f1² / (2 f2) on average, however often the data repeat.
     """
     distinct, counts = np.unique(hashes, return_counts=True)
-    met = counts[recall(fingerprints, distinct) > 0]
+    met = counts[count_remembered(fingerprints, distinct) > 0]
     single, double = np.count_nonzero(met == 1), np.count_nonzero(met == 2)
     missed = single * min(single / (2 * double + 2), 1)
     return len(met) == len(fingerprints["hashes"]) and missed > -np.log(SEEN)

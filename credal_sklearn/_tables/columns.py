@@ -34,27 +34,34 @@ class Column(NamedTuple):
         return self.dtype.startswith(("str", "large_str", "<u", ">u"))
 
     def cells(self) -> list[Any]:
-        """Each value as text or a number, or None if it is missing.
-
-        The container converts them itself. NumPy would make floats of whole numbers,
-        and of intervals' ends, in just those batches that have a missing value.
-        """
-        values = self.values
-        if hasattr(values, "to_pylist"):
-            values = values.to_pylist()
-        elif not hasattr(values, "astype"):
-            values = values.to_list()
-        elif not isinstance(values, np.ndarray):
-            values = values.astype(object)
-        return as_segments(values, f"Column {self.name!r}").tolist()
+        """Each value as text or a number, or None if it is missing."""
+        return as_segments(self._objects(), f"Column {self.name!r}").tolist()
 
     def array(self) -> NDArray[Any]:
-        """Numbers and times as NumPy holds them, and anything else as `cells`."""
+        """Numbers and times as NumPy holds them; else objects, with None for a gap."""
         if not self.is_category:
             values = np.asarray(self.values)
             if values.dtype.kind in "biufcmM":
                 return values
-        return np.array(self.cells(), dtype=object)
+        cells = (None if _is_missing(cell) else cell for cell in self._objects())
+        return np.fromiter(cells, object, len(self.values))
+
+    def _objects(self) -> Any:
+        """The values, as the container itself converts them.
+
+        NumPy would make floats of whole numbers, and of intervals' ends, in just those
+        batches that have a missing value.
+        """
+        values = self.values
+        if isinstance(values, np.ndarray):
+            return values if values.dtype.kind in "mM" else values.tolist()
+        if hasattr(values, "to_pylist"):  # pyarrow
+            return values.to_pylist()
+        return (values.astype(object) if hasattr(values, "iloc") else values).to_list()
+
+
+def _is_missing(cell: Any) -> bool:
+    return not isinstance(cell, str) and str(cell) in ("None", "nan", "<NA>", "NaT")
 
 
 def as_table(X: Data) -> Data:

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from .._utils.caller import warn_caller
-from .._utils.typing import Floats
-from .columns import Column
+from .._utils.typing import Data, Floats
+from .columns import Column, is_matrix, read_columns
 
 # What a CSV reader turns into booleans and numbers, if a batch holds nothing else.
 _TRUTHS = {
@@ -16,10 +16,38 @@ _TRUTHS = {
     for truth in (False, True)
     for spell in (str.lower, str.upper, str.title)
 }
-_NUMBER = re.compile(r"\s*[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?\s*")
 _INTERVAL = re.compile(r"([(\[]\S+?)(?:\.0)?(, \S+?)(?:\.0)?([)\]])")
 # With more distinct numbers than this to each other value, they look like quantities.
 _NUMBERS_TO_A_WORD = 10
+
+
+def is_word(cell: Any) -> bool:
+    """Whether a cell is text that does not read as a number."""
+    if isinstance(cell, str):
+        try:
+            float(cell)
+        except ValueError:
+            return True
+    return False
+
+
+def refuse_words(X: Data) -> None:
+    """Name the first column whose text a forest could not read as numbers."""
+    if isinstance(X, list | tuple):
+        X = np.asarray(X)
+    if len(getattr(X, "shape", ())) != 2 or is_matrix(X):
+        return
+    for column in read_columns(X):
+        values = np.asarray(column.values)
+        if values.dtype.kind in "OUT" and (
+            words := [*filter(is_word, values.tolist())]
+        ):
+            raise ValueError(
+                f"Column {column.name!r} holds text, and a forest takes numbers: "
+                f"could not convert string to float: {words[0]!r}. Use "
+                "CredalStackingClassifier, which reads text columns, or put an encoder "
+                "such as OneHotEncoder before the forest in a Pipeline."
+            )
 
 
 def is_categorical(column: Column) -> bool:
@@ -27,16 +55,16 @@ def is_categorical(column: Column) -> bool:
     if column.is_category:
         return True
     values = column.array()
-    distinct = set(values) - {None} if values.dtype == object else set()
-    texts = {cell for cell in distinct if isinstance(cell, str)}
+    cells = values.tolist() if values.dtype == object else []
+    texts = {cell for cell in cells if isinstance(cell, str)}
     if not texts:
         return column.is_text
-    if texts != distinct:
-        if len(distinct - texts) > _NUMBERS_TO_A_WORD * len(texts):
+    if numbers := {c for c in cells if isinstance(c, Real) and not isinstance(c, bool)}:
+        if len(numbers) > _NUMBERS_TO_A_WORD * len(texts):
             return False
         _warn_of_mixture(column, min(texts), "Each value is read as a category")
         return True
-    words = {text for text in texts if not _NUMBER.fullmatch(text)}
+    words = set(filter(is_word, texts))
     if len(texts - words) > _NUMBERS_TO_A_WORD * max(len(words), 3):
         others = f", and other text such as {min(words)!r}" if words else ""
         warn_caller(
@@ -60,14 +88,14 @@ def read_numbers(column: Column, is_untyped: bool) -> Floats:
             "or categories first."
         )
     if values.dtype == object and is_untyped:
-        is_word = [isinstance(v, str) and not _NUMBER.fullmatch(v) for v in values]
-        if any(is_word):
-            _warn_of_mixture(column, min(values[is_word]), "The text counts as missing")
-            values = np.where(is_word, np.nan, values)
+        words = list(map(is_word, values))
+        if any(words):
+            _warn_of_mixture(column, min(values[words]), "The text counts as missing")
+            values = np.where(words, np.nan, values)
     try:
         return values.astype(float)
-    except ValueError as error:
-        raise ValueError(
+    except (TypeError, ValueError) as error:
+        raise type(error)(
             f"Column {column.name!r} must hold numbers, or else be text or categorical "
             f"in fit: {error}"
         ) from error
@@ -110,7 +138,7 @@ def _check_numbers_for_text(
     column: Column, cells: Any, unseen: set[Any], known: list[str]
 ) -> None:
     """Object to codes in place of text, and to text that a reader has made numbers."""
-    numerals = [name for name in known if _NUMBER.fullmatch(name)]
+    numerals = [name for name in known if not is_word(name)]
     parsed = [n for n in numerals if float(n) in unseen and n != _name(float(n))]
     examples = parsed if numerals else [name for name in known if name]
     if not examples:

@@ -1,6 +1,7 @@
 """Hashes of rows, by which a model recognises its training data."""
 
 from collections.abc import Iterator
+from decimal import Decimal
 from numbers import Real
 from typing import Any, TypedDict
 from zlib import crc32
@@ -43,19 +44,37 @@ def merge(old: Fingerprints, new: Fingerprints) -> Fingerprints:
     """The rows of two batches; one that is in both is taken to be the same row."""
     hashes = np.union1d(old["hashes"], new["hashes"])
     hashes = hashes[hashes <= min(old["ceiling"], new["ceiling"])]
-    both = remember(hashes.repeat(np.maximum(recall(old, hashes), recall(new, hashes))))
+    both = remember(
+        hashes.repeat(
+            np.maximum(count_remembered(old, hashes), count_remembered(new, hashes))
+        )
+    )
     both["ceiling"] = min(both["ceiling"], old["ceiling"], new["ceiling"])
     return both
 
 
-def recall(fingerprints: Fingerprints, hashes: Ints) -> Ints:
+def count_remembered(fingerprints: Fingerprints, hashes: Ints) -> Ints:
     """How many remembered rows have each of these hashes."""
     known = fingerprints["hashes"]
     places = np.searchsorted(known, hashes).clip(max=len(known) - 1)
     return np.where(known[places] == hashes, fingerprints["counts"][places], 0)
 
 
-def hash_rows(X: Data, columns: slice = slice(None)) -> Ints:
+def hash_as_remembered(fingerprints: Fingerprints, X: Data) -> Ints:
+    """`hash_rows`, in the spelling under which more of the rows are remembered.
+
+    Models stored by 0.1.0 and 0.2.0 hashed gaps, sets and the like as they print.
+    """
+    hashes = hash_rows(X)
+    if sparse.issparse(X) or _is_numeric_array(X):
+        return hashes
+    spellings = hashes, hash_rows(X, as_printed=True)
+    return max(
+        spellings, key=lambda h: np.count_nonzero(count_remembered(fingerprints, h))
+    )
+
+
+def hash_rows(X: Data, columns: slice = slice(None), as_printed: bool = False) -> Ints:
     """A 63-bit hash of each row's values, whatever holds them and in whatever dtype.
 
     Numbers count in single precision, as the trees see them.
@@ -70,7 +89,7 @@ def hash_rows(X: Data, columns: slice = slice(None)) -> Ints:
     keys = np.zeros(X.shape[1], dtype=np.uint64)
     keys[columns] = _scramble(np.arange(1, len(keys) + 1, dtype=np.uint64))[columns] | 1
     sums = np.zeros(X.shape[0], dtype=np.uint64)
-    for rows, used, codes in _pieces(X):
+    for rows, used, codes in _pieces(X, as_printed):
         sums[rows] += codes @ keys[used]
     return (_scramble(sums) >> 1).astype(np.int64)
 
@@ -99,28 +118,46 @@ def _rough_codes(X: Data, columns: Ints) -> Ints:
     return (codes + 2**9) >> 10  # This keeps 13 of a number's 23 binary places.
 
 
-def _pieces(X: Data) -> Iterator[tuple[slice, slice, Any]]:
+def _is_numeric_array(X: Data) -> bool:
+    return isinstance(X, np.ndarray) and X.dtype.kind in "biuf"
+
+
+def _pieces(X: Data, as_printed: bool = False) -> Iterator[tuple[slice, slice, Any]]:
     """Rectangles of X, with a 32-bit code for each value."""
     every = slice(None)
     if sparse.issparse(X):
         X = sparse.csr_array(X)
         parts = _number_codes(X.data), X.indices, X.indptr
         yield every, every, sparse.csr_array(parts, shape=X.shape)
-    elif isinstance(X, np.ndarray) and X.dtype.kind in "biuf":
+    elif _is_numeric_array(X):
         for rows in blocks(len(X), max(X.shape[1], 1)):
             yield rows, every, _number_codes(X[rows])
     else:
         for j in range(X.shape[1]):
-            values = np.asarray(take_columns(X, np.array([j]))).reshape(X.shape[0], -1)
-            yield every, slice(j, j + 1), _column_codes(values)[:, None]
+            column = take_columns(X, np.array([j]))
+            values = np.asarray(column) if as_printed else _own_values(column)
+            codes = _column_codes(values.reshape(X.shape[0], -1), as_printed)
+            yield every, slice(j, j + 1), codes[:, None]
 
 
-def _column_codes(values: Any) -> Ints:
+def _own_values(column: Data) -> Any:
+    """A table of one column as an array, but for what NumPy makes of its gaps."""
+    if hasattr(column, "to_pylist") and hasattr(column[0].type, "index_type"):
+        return np.array(column[0].to_pylist(), dtype=object)  # pyarrow's categories
+    values = np.asarray(column)
+    if values.dtype == object and hasattr(column, "iloc"):
+        return np.asarray(column.astype(object))  # The ends of pandas' intervals
+    return values
+
+
+def _column_codes(values: Any, as_printed: bool) -> Ints:
     if values.dtype.kind in "biuf" and values.shape[1] == 1:
         return _number_codes(values[:, 0])
     if values.dtype.kind in "mM":  # The same instant, in whatever unit
         values = values.astype(f"{values.dtype.kind}8[us]")
     cells = (values[:, 0] if values.shape[1] == 1 else values).tolist()
+    if not as_printed:
+        cells = [cell if type(cell) is str else _plain(cell) for cell in cells]
     is_number = np.array([isinstance(cell, Real | None) for cell in cells], dtype=bool)
     codes = np.array(
         [crc32(str(cell).encode(errors="replace")) for cell in cells], dtype=np.uint64
@@ -128,6 +165,19 @@ def _column_codes(values: Any) -> Ints:
     numbers = [cells[row] for row in np.flatnonzero(is_number)]
     codes[is_number] = _number_codes(np.array(numbers, dtype=float))
     return codes
+
+
+def _plain(cell: Any) -> Any:
+    """A cell in a form that prints alike in every process; None for any gap."""
+    if type(cell).__name__ in ("NAType", "NaTType"):  # pandas' own
+        return None
+    if isinstance(cell, np.bool_ | Decimal):
+        return float(cell)
+    if isinstance(cell, dict):
+        cell = {str(_plain(item)) for item in cell.items()}
+    if isinstance(cell, set | frozenset):
+        return sorted(str(_plain(part)) for part in cell)
+    return list(map(_plain, cell)) if isinstance(cell, list | tuple) else cell
 
 
 def _number_codes(values: Any) -> Ints:

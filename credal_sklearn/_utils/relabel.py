@@ -4,14 +4,42 @@ from typing import Any, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin, clone
+from sklearn.ensemble import BaggingClassifier
+from sklearn.frozen import FrozenEstimator
+from sklearn.multiclass import OneVsRestClassifier
+from sklearn.pipeline import Pipeline
 
 from .inputs import copy_input_attributes
 from .typing import Data, Estimator, Floats, Labels
 
 
-def has_gaps(y: Labels) -> bool:
-    """Whether the labels count from 0 up, with some numbers left out."""
-    return y.dtype.kind in "iuf" and y.min() >= 0 and y.max() >= len(np.unique(y))
+def needs_ranks(model: Estimator, y: Labels) -> bool:
+    """Whether y would reach XGBoost, which takes no labels but 0 to K-1, unfit for it.
+
+    A model with a parameter that names classes is never shown other labels.
+    """
+    if not _ends_in_xgboost(model):
+        return False
+    names_classes = any(
+        name.endswith(("class_weight", "sampling_strategy", "pos_label"))
+        and not isinstance(value, str | None)
+        for name, value in model.get_params().items()
+    )
+    classes = np.unique(y).tolist()
+    return classes != list(range(len(classes))) and not names_classes
+
+
+def _ends_in_xgboost(model: Estimator) -> bool:
+    if isinstance(model, Pipeline):
+        return _ends_in_xgboost(model.steps[-1][1])
+    packages = {kind.__module__.partition(".")[0] for kind in type(model).__mro__}
+    if "xgboost" in packages:
+        return True
+    # These pass on no labels, or number them themselves.
+    shields = FrozenEstimator, BaggingClassifier, OneVsRestClassifier
+    if isinstance(model, shields) or "credal_sklearn" in packages:
+        return False
+    return hasattr(model, "estimator") and _ends_in_xgboost(model.estimator)
 
 
 class ConsecutiveLabels(ClassifierMixin, BaseEstimator):
@@ -28,7 +56,10 @@ class ConsecutiveLabels(ClassifierMixin, BaseEstimator):
         return self
 
     def predict(self, X: Data) -> Labels:
-        return self.classes_[np.ravel(self.estimator_.predict(X)).astype(int)]
+        ranks = np.asarray(self.estimator_.predict(X))
+        # Under "multi:softprob", XGBoost gives two classes a column each.
+        ranks = ranks.argmax(axis=1) if ranks.shape[1:] == (2,) else ranks.ravel()
+        return self.classes_[ranks.astype(int)]
 
     def predict_proba(self, X: Data) -> Floats:
         return self.estimator_.predict_proba(X)

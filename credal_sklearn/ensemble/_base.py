@@ -11,6 +11,7 @@ from sklearn.utils import check_scalar
 from sklearn.utils.validation import check_is_fitted
 
 from .._base import BaseCredalClassifier
+from .._tables.kinds import refuse_words
 from .._trees.box_table import Boxes
 from .._trees.boxes import upgrade_boxes
 from .._trees.leaves import (
@@ -112,12 +113,17 @@ class BaseCredalEnsemble(BaseCredalClassifier):
         self._check_parameters(thaw(estimator))
         X, y = check_training_data(self, X, y)
         weights = check_weights(sample_weight, len(y))
+        ensemble = thaw(estimator)
+        if (
+            has_leaves(ensemble)
+            and getattr(ensemble, "categorical_features", None) is None
+        ):
+            refuse_words(X)
         self._fit_ensemble(estimator, X, y, None if sample_weight is None else weights)
 
         self.estimator_ = estimator
         self.classes_ = estimator.classes_
         copy_input_attributes(estimator, self, X)
-        ensemble = thaw(estimator)
         self._check_members(ensemble)  # Only now do they show what they are.
         if getattr(ensemble, "n_outputs_", 1) != 1:
             raise ValueError(

@@ -1,4 +1,5 @@
 import pickle
+import sys
 
 import joblib
 import numpy as np
@@ -95,7 +96,7 @@ def test_a_member_of_no_weight_is_never_asked(data, monkeypatch):
     useless = [("contrary", Contrary()), ("mute", DummyClassifier())]
     model = stack(useless + MEMBERS).fit(X, y)
     assert_array_equal(model.weights_ > 0, [False, False, True, True])
-    with pytest.raises(ValueError, match="'contrary'.*NaN"):
+    with pytest.raises(ValueError, match="(?s)NaN.*'contrary'"):
         model.predict(X_test * np.nan)
     monkeypatch.setattr(Contrary, "predict_proba", None)
     assert model.predict_interval(X_test).shape == (60, 3, 2)
@@ -151,6 +152,16 @@ def test_groups_reach_the_stack_through_a_selective_classifier(routing, rng):
     assert model.fit(X, y).estimator_.weights_[0] > 0.5
     with sklearn.config_context(enable_metadata_routing=routing):
         assert model.fit(X, y, groups=groups).estimator_.weights_[0] < 0.2
+
+
+def test_verbose_reports_the_folds_and_needs_no_extra(data, capsys, monkeypatch):
+    monkeypatch.setitem(sys.modules, "tqdm.auto", None)
+    stack(cv=3).fit(*data[:2])
+    assert capsys.readouterr() == ("", "")
+    model = stack(cv=3, verbose=1).fit(*data[:2])
+    assert capsys.readouterr().err.count("3 out of   3") == len(MEMBERS)
+    with sklearn.config_context(working_memory=0.01):
+        assert len(model.predict(data[0])) == 200
 
 
 def test_no_cv_means_five_folds(data):
@@ -255,11 +266,12 @@ def test_members_are_searched_replaced_and_dropped(data):
         ({"estimators": MEMBERS * 2}, {}, "names.*'bayes'"),
         ({"estimators": [("cv", GaussianNB())]}, {}, "names.*'cv'"),
         ({"estimators": [("a", GaussianNB)]}, {}, "'a' must be a classifier"),
-        ({"estimators": [("svm", LinearSVC())]}, {}, "'svm'.*predict_proba"),
-        ({"estimators": [("counts", MultinomialNB())]}, {}, "'counts'.*Negative"),
+        ({"estimators": [("svm", LinearSVC())]}, {}, "(?s)predict_proba.*'svm'"),
+        ({"estimators": [("counts", MultinomialNB())]}, {}, "(?s)Negative.*'counts'"),
         ({"estimators": [("cold", FrozenEstimator(GaussianNB()))]}, {}, "'cold'"),
         ({"alpha": 0}, {}, "alpha"),
         ({"novelty": 0.5}, {}, "novelty"),
+        ({"verbose": -1}, {}, "verbose"),
         ({"cv": 1}, {}, "cv"),
         ({"cv": [(np.arange(9), np.arange(0))]}, {}, "cv must hold out some"),
         ({}, {"groups": np.arange(20)}, "groups has 20"),

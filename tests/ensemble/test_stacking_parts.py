@@ -10,11 +10,12 @@ from sklearn.linear_model import Ridge
 from sklearn.metrics import r2_score
 
 from credal_sklearn._crossfit import Sample
+from credal_sklearn._leaks.copies import find_originals
 from credal_sklearn._ridge import fit_ridge
-from credal_sklearn._utils.fingerprints import hash_rows
 from credal_sklearn._utils.metadata import Metadata
+from credal_sklearn._utils.splits import stratified_folds
 from credal_sklearn.ensemble._stacking import boosting, pool, trees
-from credal_sklearn.ensemble._stacking.folds import find_originals, make_plan
+from credal_sklearn.ensemble._stacking.folds import make_plan
 from credal_sklearn.ensemble._stacking.kernel import Kernel
 from credal_sklearn.ensemble._stacking.linear import Linear
 from credal_sklearn.ensemble._stacking.offsets import add_offsets, fit_offsets
@@ -171,6 +172,36 @@ def test_boosting_learns_many_categories_and_stops_early(monkeypatch, rng):
     assert model.estimator_.n_iter_ < model.estimator_.max_iter
 
 
+@pytest.mark.usefixtures("small_members")
+@pytest.mark.parametrize("n_rows", [5000, 210_000])
+def test_boosting_bears_a_column_of_one_value(n_rows, rng):
+    """Whether it falls in the part that is watched, or outside the rows for bins."""
+    X = np.full((n_rows, 13), np.nan, dtype=np.float32)
+    X[:, 0] = rng.normal(size=n_rows)
+    y = X[:, 0] > 0
+    train, watched = stratified_folds(y.astype(int), 12, 0)[0]
+    X[np.r_[watched[0], train[:11]], np.arange(1, 13)] = 1
+    proba = boosting.Boosting(random_state=0).fit(X, y).predict_proba(X[:500])
+    assert np.mean(proba.argmax(axis=1) == y[:500]) > 0.98
+
+
+@pytest.mark.usefixtures("small_members")
+def test_weights_leave_the_boostings_bins_fine(rng):
+    X = np.column_stack([rng.lognormal(size=1000), rng.integers(3, size=1000)])
+    X[::9, 0] = np.nan
+    y = X[:, 0] > 0.3
+    plain, even, uneven = (
+        boosting.Boosting(random_state=0).fit(X, y, weights).predict_proba(X)
+        for weights in (None, np.full(1000, 3.0), rng.uniform(1, 2, 1000))
+    )
+    assert_array_equal(even, plain)
+    assert np.mean(uneven.argmax(axis=1) == y) > 0.98
+    coarse = boosting._coarsen(X, 63)
+    assert_array_equal(coarse[:, 1], X[:, 1])
+    assert_array_equal(np.isnan(coarse), np.isnan(X))
+    assert len(np.unique(coarse[:, 0])) == 63 + 1
+
+
 @pytest.mark.parametrize(
     ("n_rows", "share", "is_default", "n_folds"),
     [
@@ -191,7 +222,7 @@ def test_long_tables_take_fewer_folds(n_rows, share, is_default, n_folds):
 
 
 def count_originals(X, y):
-    return len(np.unique(find_originals(X, y, hash_rows(X), np.arange(len(y)))))
+    return len(np.unique(find_originals(X, y, np.arange(len(y)))))
 
 
 @pytest.mark.parametrize("kind", ["numbers", "one number", "bits", "documents"])
@@ -214,7 +245,7 @@ def test_equal_rows_of_a_coarse_table_are_no_copies(levels, n_columns, rng):
 
 def test_equal_rows_whose_labels_differ_are_no_copies(rng):
     X, y = np.tile(rng.normal(size=(50, 4)), (4, 1)), rng.integers(2, size=200)
-    assert_array_equal(find_originals(X, y, hash_rows(X), np.arange(200)), range(200))
+    assert_array_equal(find_originals(X, y, np.arange(200)), range(200))
 
 
 @pytest.mark.parametrize("n_classes", [2, 3])

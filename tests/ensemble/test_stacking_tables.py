@@ -1,5 +1,8 @@
 """The default members, on tables as users hold them."""
 
+from datetime import date
+from decimal import Decimal
+
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -129,7 +132,7 @@ def test_a_stray_value_fares_alike_on_both_sides_of_a_split(kind, rng):
     x = rng.choice([-2, -1, 1, 2], 200) if kind == "levels" else rng.normal(size=200)
     cells = np.where(x > 0, "up", "down") if kind == "words" else x
     X = pd.DataFrame({"x": cells, "noise": rng.normal(size=200)}).astype({"x": object})
-    clean, X.loc[0, "x"] = X[1:].copy(), 7 if kind == "words" else "?"
+    clean, X.loc[199, "x"] = X[:-1].copy(), 7 if kind == "words" else "?"
     if kind == "list":
         X, clean = X.to_numpy().tolist(), clean.to_numpy().tolist()
     sides = set()
@@ -138,11 +141,22 @@ def test_a_stray_value_fares_alike_on_both_sides_of_a_split(kind, rng):
         model = SelectiveClassifier(stack, risk=0.2, random_state=seed)
         with pytest.warns(UserWarning, match="('x'|0) holds both numbers and text"):
             model.fit(X, x > 0)
-        assert model.estimator_.score(clean, x[1:] > 0) > 0.95
-        sides.add(hash_rows(X)[0] in model.estimator_._fingerprints["hashes"])
+        assert model.estimator_.score(clean, x[:-1] > 0) > 0.95
+        sides.add(hash_rows(X)[-1] in model.estimator_._fingerprints["hashes"])
         if len(sides) == 2:
             break
     assert sides == {False, True}  # It was among the training rows, and held out.
+
+
+def test_decimals_are_numbers_and_dates_are_not():
+    for container in pd.DataFrame, pl.DataFrame, pa.table:
+        table = container({"price": [Decimal("1.5"), None]})
+        assert_array_equal(
+            TableEncoder().fit(table).transform(table), [[1.5], [np.nan]]
+        )
+        table = container({"day": [date(2020, 1, 1), None]})
+        with pytest.raises(TypeError, match="'day'.*date"):
+            TableEncoder().fit(table).transform(table)
 
 
 def test_a_list_keeps_its_numbers_beside_text():

@@ -18,6 +18,12 @@ from tests.versions import MINOR, SHOWS_ARRAYS
 
 # Stored models keep these results, but they were wrong, and a new fit corrects them.
 CORRECTED = {"0.1.0": ["binary moved threshold"]}
+# Corrections to new fits of the stack that no stored object shows. After 0.2.0:
+# - With unequal weights, the boosting's bins no longer follow the weights. On 6,500
+#   generated rows of 20 columns, with weights from 0.5 to 1.5, probabilities moved by
+#   0.003 on average, and the log-loss stayed 0.2087.
+# - An object column of numbers with stray text is read as numbers, not as categories.
+# - The boosting leaves out a column that is too empty to be sure of its bins.
 
 
 def files(pattern):

@@ -10,13 +10,16 @@ from sklearn.preprocessing import TargetEncoder
 from ..._crossfit import Sample, cross_fit
 from ..._utils.metadata import Metadata
 from ..._utils.splits import stratified_folds
-from ..._utils.typing import Estimator, Floats, Ints, Labels, Seed
+from ..._utils.typing import Bools, Estimator, Floats, Ints, Labels, Seed
 from ..._utils.validation import check_weights
 from .offsets import add_offsets, fit_offsets
 
 # A column of more categories is shown to the boosting by its class frequencies alone.
 _MAX_NATIVE_LEVELS = 32
 _MIN_ROWS_TO_STOP_EARLY = 5000
+# scikit-learn finds the bins on a draw of at most so many rows, and fails on a column
+# with no value there. One that is expected so often is missed once in 500 million.
+_N_BINNED, _MIN_EXPECTED = 200_000, 20
 
 
 def choose_styles(n_rows: int, n_classes: int) -> dict[str, str]:
@@ -43,31 +46,34 @@ class Boosting(ClassifierMixin, BaseEstimator):
         self.classes_, truth = np.unique(y, return_inverse=True)
         weights = check_weights(sample_weight, len(y))
         weights = weights / weights.mean()
+        stop_early = len(y) >= _MIN_ROWS_TO_STOP_EARLY
+        train: Any = slice(None)
+        if stop_early:  # Its own split refuses a class of one row.
+            train, test = stratified_folds(truth, 12, self.random_state)[0]
         is_code = np.arange(X.shape[1]) >= X.shape[1] - self.n_codes
         has_many = is_code & (X >= _MAX_NATIVE_LEVELS).any(axis=0)
-        # A column with no value in these rows cannot be cut into bins.
-        self.kept_ = np.flatnonzero(~has_many & ~np.isnan(X).all(axis=0))
+        can_bin = _can_bin(~np.isnan(X)[train], weights[train])
+        self.kept_ = np.flatnonzero(~has_many & can_bin)
         self.encoded_ = np.flatnonzero(has_many)
         table = _join(X[:, self.kept_], self._fit_encoder(X, truth))
         categorical = np.zeros(table.shape[1], dtype=bool)
         categorical[: len(self.kept_)] = is_code[self.kept_]
 
-        stop_early = len(y) >= _MIN_ROWS_TO_STOP_EARLY
         self.estimator_ = HistGradientBoostingClassifier(
             **_settings(self.style, len(y), len(self.classes_)),
             categorical_features=categorical if categorical.any() else None,
             early_stopping=stop_early,
             random_state=self.random_state,
         )
-        train: Any = slice(None)
-        watched = {}
-        if stop_early:  # Its own split refuses a class of one row.
-            train, test = stratified_folds(truth, 12, self.random_state)[0]
-            watched = {"X_val": table[test], "y_val": truth[test]}
-            if sample_weight is not None:
-                watched["sample_weight_val"] = weights[test]
-        given = None if sample_weight is None else weights[train]
-        self.estimator_.fit(table[train], truth[train], given, **watched)
+        rows, params = table[train], {}
+        if stop_early:
+            params = {"X_val": table[test], "y_val": truth[test]}
+        if np.ptp(weights):
+            rows = _coarsen(rows, self.estimator_.max_bins)
+            params["sample_weight"] = weights[train]
+            if stop_early:
+                params["sample_weight_val"] = weights[test]
+        self.estimator_.fit(rows, truth[train], **params)
         self.offsets_ = []
         if stop_early and self.encoded_.size:
             many, proba = X[:, self.encoded_], self.estimator_.predict_proba(table)
@@ -97,6 +103,30 @@ class Boosting(ClassifierMixin, BaseEstimator):
         for fold in cross_fit(fit, lambda e, s: e.transform(s.X), sample, splits):
             frequencies[fold.rows] = fold.output
         return frequencies
+
+
+def _can_bin(is_filled: Bools, weights: Floats) -> Bools:
+    """Whether each column is sure to have a value among the rows that are binned."""
+    if len(weights) <= _N_BINNED:
+        return np.count_nonzero(is_filled, axis=0) > 0
+    shares = np.array([weights[rows].sum() for rows in is_filled.T]) / weights.sum()
+    return shares * _N_BINNED >= _MIN_EXPECTED
+
+
+def _coarsen(table: Floats, n_bins: int) -> Floats:
+    """Each value as the nearest of its column's ``n_bins`` quantiles.
+
+    scikit-learn then cuts halfway between them, where it would otherwise sort the
+    column again for each weighted quantile.
+    """
+    table = table.copy()
+    for column in table.T:
+        values = column[filled := ~np.isnan(column)]
+        if len(np.unique(values)) > n_bins:
+            levels = (np.arange(n_bins) + 0.5) / n_bins
+            grid = np.unique(np.quantile(values, levels, method="nearest"))
+            column[filled] = grid[np.searchsorted(grid[:-1] / 2 + grid[1:] / 2, values)]
+    return table
 
 
 def _join(kept: Floats, frequencies: Floats) -> Floats:

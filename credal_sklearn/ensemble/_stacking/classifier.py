@@ -1,28 +1,31 @@
 """A pool of unlike classifiers, with every plausible pool as its credal set."""
 
 import warnings
+from collections.abc import Callable
 from dataclasses import replace
+from numbers import Integral
 from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from scipy.special import softmax
 from sklearn.frozen import FrozenEstimator
-from sklearn.utils import Bunch, Tags, check_random_state, get_tags
+from sklearn.utils import Bunch, Tags, check_random_state, check_scalar, get_tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from ..._base import BaseCredalClassifier
 from ..._crossfit import Sample
+from ..._leaks.copies import find_originals
 from ..._leaks.frozen import find_leak
 from ..._tables.encoder import TableEncoder
 from ..._trees.novelty import ignorance
 from ..._trees.walk import BYTES_PER_TREE
-from ..._utils.fingerprints import hash_rows
-from ..._utils.rows import Arrays, count_rows
+from ..._utils.rows import Arrays, count_rows, map_chunks
 from ..._utils.typing import Data, Estimator, Floats, Ints, Labels, Seed
 from ..._utils.validation import (
     as_labels,
     atomic_fit,
+    check_fitted,
     check_number,
     check_same_kind,
     check_training_data,
@@ -33,7 +36,6 @@ from ...sets import CredalSet, WidenedCredalSet
 from .folds import (
     Plan,
     blame,
-    find_originals,
     fit_member,
     make_plan,
     member_proba,
@@ -86,6 +88,9 @@ class CredalStackingClassifier(NamedEstimatorsMixin, BaseCredalClassifier):
         rows to predict.
     random_state : int, RandomState instance or None, default=None
         Seeds the folds, and each member that has no seed of its own.
+    verbose : int, default=0
+        If positive, joblib reports on each member's folds in `fit`; the higher, the
+        more often.
 
     Attributes
     ----------
@@ -144,6 +149,7 @@ class CredalStackingClassifier(NamedEstimatorsMixin, BaseCredalClassifier):
     """
 
     __metadata_request__fit: ClassVar = {"groups": True}
+    verbose = 0  # For stacks that were stored without it.
 
     def __init__(
         self,
@@ -154,6 +160,7 @@ class CredalStackingClassifier(NamedEstimatorsMixin, BaseCredalClassifier):
         novelty: float | None = None,
         n_jobs: int | None = None,
         random_state: Seed = None,
+        verbose: int = 0,
     ) -> None:
         self.estimators = estimators
         self.cv = cv
@@ -161,6 +168,7 @@ class CredalStackingClassifier(NamedEstimatorsMixin, BaseCredalClassifier):
         self.novelty = novelty
         self.n_jobs = n_jobs
         self.random_state = random_state
+        self.verbose = verbose
 
     @atomic_fit
     def fit(
@@ -195,6 +203,7 @@ class CredalStackingClassifier(NamedEstimatorsMixin, BaseCredalClassifier):
         check_number(self.alpha, "alpha", "(0, 1]")
         if self.novelty is not None:
             check_number(self.novelty, "novelty", "(0, 0.5)")
+        check_scalar(self.verbose, "verbose", Integral, min_val=0)
         given = self._check_estimators()
         X, y = check_training_data(self, X, y)
         for name in ("n_features_in_", "feature_names_in_"):
@@ -216,7 +225,7 @@ class CredalStackingClassifier(NamedEstimatorsMixin, BaseCredalClassifier):
         seed = check_random_state(self.random_state).randint(2**31 - 100)
         sample = Sample(X, y, shared, seed)
         are_frozen = given and all(map(_is_frozen, given.values()))
-        originals = find_originals(X, y, hash_rows(X), np.flatnonzero(weights))
+        originals = find_originals(X, y, np.flatnonzero(weights))
         cv = 5 if self.cv is None else self.cv
         plan = make_plan(
             None if are_frozen else cv, sample, weights, originals, not given
@@ -231,7 +240,9 @@ class CredalStackingClassifier(NamedEstimatorsMixin, BaseCredalClassifier):
             if member.columns is not None:
                 own = replace(own, X=view(table, member.columns))
             with blame(name):
-                model, proba = fit_member(member, own, plan, self.classes_, self.n_jobs)
+                model, proba = fit_member(
+                    member, own, plan, self.classes_, self.n_jobs, self.verbose
+                )
             if member.columns is not None:
                 model = TableMember(self._encoder, member.columns, model)
             else:
@@ -338,6 +349,15 @@ class CredalStackingClassifier(NamedEstimatorsMixin, BaseCredalClassifier):
             return super()._center(X)
         (scores,) = self._summarize_sets(X)  # The bounds would cost K² a row.
         return softmax(pool_logits(scores, self.weights_, self.biases_), axis=1)
+
+    def _map_chunks(
+        self, function: Callable[..., Arrays], X: Data, *aligned: NDArray[Any]
+    ) -> Arrays:
+        """With no progress bar, so that ``verbose`` needs nothing installed."""
+        check_fitted(self)
+        return map_chunks(
+            function, X, *aligned, row_bytes=self._row_bytes(), n_jobs=self.n_jobs
+        )
 
     def _row_bytes(self) -> int:
         row_bytes = 8 * len(self.classes_) * (len(self.weights_) + 16)

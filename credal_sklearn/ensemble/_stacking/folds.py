@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
-from itertools import pairwise
 from numbers import Integral
 from typing import Any, NamedTuple
 
@@ -13,15 +12,11 @@ from sklearn.frozen import FrozenEstimator
 from ..._crossfit import Sample, cross_fit, fit_classifier
 from ..._utils.arrays import as_probabilities
 from ..._utils.cloning import seeded_clone
-from ..._utils.fingerprints import hash_rows
-from ..._utils.relabel import ConsecutiveLabels
 from ..._utils.splits import Splits, make_splits
 from ..._utils.typing import Data, Estimator, Floats, Ints, Labels
 from ..._utils.validation import as_labels, encode_labels
 from .members import Member
 
-# Fewer distinct rows than this are all that there is to learn from, copies or not.
-_MIN_DISTINCT, _MIN_DISTINCT_A_CLASS = 20, 3
 # Held-out rows that settle a handful of weights, and how many of them must lie outside
 # the commonest class.
 _ENOUGH_ROWS, _ENOUGH_RARER_ROWS = 10_000, 4000
@@ -36,48 +31,6 @@ class Plan(NamedTuple):
     evidence: Floats  # of each of those; it adds up to the number of distinct ones
     by_row: bool  # whether leaving out single rows is as good as the splits
     has_groups: bool
-
-
-def find_originals(X: Data, y: Labels, hashes: Ints, used: Ints) -> Ints:
-    """For each used row, the first of which it is a copy; else the row itself.
-
-    A member that has learned a row's copy only seems to predict it. But in a coarse
-    table, equal rows are separate observations, and future rows will be equal too.
-    """
-    originals = np.arange(len(y))
-    _, first, cells, counts = np.unique(
-        hashes[used], return_index=True, return_inverse=True, return_counts=True
-    )
-    classes, truth = np.unique(y[used], return_inverse=True)
-    _, earliest, pairs = np.unique(
-        cells * len(classes) + truth, return_index=True, return_inverse=True
-    )
-    repeated = counts > 1
-    if (
-        repeated.any()
-        and len(first) >= max(_MIN_DISTINCT, _MIN_DISTINCT_A_CLASS * len(classes))
-        # Copies keep their label.
-        and len(earliest) - len(first) <= 0.1 * repeated.sum()
-        and not _is_coarse(X, used[first], repeated)
-    ):
-        originals[used] = used[earliest[pairs]]
-    return originals
-
-
-def _is_coarse(X: Data, distinct: Ints, repeated: Any) -> bool:
-    """Whether most repeated rows equal yet others, but for a quarter of the columns."""
-    shape = np.shape(X[:1] if isinstance(X, list) else X)
-    if len(shape) < 2:  # Documents do not coincide.
-        return False
-    edges = np.unique(np.linspace(0, np.prod(shape[1:]), 5).astype(int))
-    shares = []
-    for start, stop in pairwise(edges):
-        rest = hash_rows(X, slice(start)) ^ (hash_rows(X, slice(stop, None)) >> 1)
-        _, cells, counts = np.unique(
-            rest[distinct], return_inverse=True, return_counts=True
-        )
-        shares.append(np.mean(counts[cells[repeated]] > 1))
-    return bool(np.mean(shares) > 0.5)
 
 
 def make_plan(
@@ -126,7 +79,12 @@ def _first_folds(splits: Splits, y: Labels) -> Splits:
 
 
 def fit_member(
-    member: Member, sample: Sample, plan: Plan, classes: Labels, n_jobs: int | None
+    member: Member,
+    sample: Sample,
+    plan: Plan,
+    classes: Labels,
+    n_jobs: int | None,
+    verbose: int,
 ) -> tuple[Estimator, Floats]:
     """The fitted member, and its probabilities for the plan's held-out rows."""
     estimator = member.estimator
@@ -143,8 +101,11 @@ def fit_member(
         sample,
         plan.splits,
         n_jobs=n_jobs,
+        verbose=verbose,
     )
-    return _fit(estimator, train), np.concatenate([fold.output for fold in folds])
+    return fit_classifier(estimator, train), np.concatenate(
+        [fold.output for fold in folds]
+    )
 
 
 def member_proba(model: Estimator, X: Data, classes: Labels) -> Floats:
@@ -159,32 +120,18 @@ def member_proba(model: Estimator, X: Data, classes: Labels) -> Floats:
 
 @contextmanager
 def blame(name: str) -> Iterator[None]:
-    """Name the member in any error, which keeps its kind if that is a usual one."""
+    """Name the member under any error's message."""
     try:
         yield
     except Exception as error:
-        kinds = ValueError, TypeError, MemoryError, Warning
-        kind = next((k for k in kinds if isinstance(error, k)), RuntimeError)
-        raise kind(
-            f"The member {name!r} failed with {type(error).__name__}: {error}"
-        ) from error
-
-
-def _fit(estimator: Estimator, sample: Sample) -> Estimator:
-    try:
-        return fit_classifier(estimator, sample)
-    except ValueError:
-        if sample.y.dtype.kind in "iuf" and sample.y.min() >= 0:
-            raise
-        # XGBoost takes no labels but 0, 1, 2. Any other trouble comes again.
-        model = ConsecutiveLabels(seeded_clone(estimator, sample.seed))
-        return fit_classifier(model, sample)
+        error.add_note(f"This comes from the stack's member {name!r}.")
+        raise
 
 
 def _fit_fold(estimator: Estimator, train: Sample) -> Any:
     """A fitted member, or else the only label that it would have seen."""
     labels = np.unique(train.y)
-    return _fit(estimator, train) if len(labels) > 1 else labels
+    return fit_classifier(estimator, train) if len(labels) > 1 else labels
 
 
 def _predict_fold(classes: Labels, model: Any, test: Sample) -> Floats:

@@ -110,6 +110,7 @@ def _diameter(points: Floats) -> float:
 
 
 def _squared_distances(points: Floats, others: Floats) -> Floats:
+    """``euclidean_distances``, whose checks would cost ten times the sums for a row."""
     distances = (-2 * points) @ others.T
     distances += dot(points, points)[:, None]
     distances += dot(others, others)

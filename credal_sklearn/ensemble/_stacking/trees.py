@@ -6,13 +6,10 @@ import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.ensemble import ExtraTreesClassifier
 
-from ..._trees.draws import drawn_rows, tally_draws
 from ..._trees.leaves import forest_proba
 from ..._trees.novelty import learn_novelty, novelty_of
-from ..._trees.walk import find_all_leaves, find_leaves, read_trees
-from ..._utils.arrays import blocks
+from ..._trees.walk import find_leaves
 from ..._utils.splits import Splits
-from ..._utils.sums import mix_rows
 from ..._utils.typing import Floats, Labels, Seed
 
 N_TREES = 100
@@ -36,15 +33,9 @@ class ExtraTrees(ClassifierMixin, BaseEstimator):
         rows for each tree, keeps their trees.
         """
         self._grow(X, y, sample_weight, bootstrap=True)
-        leaves = find_all_leaves(self.estimator_, X)
-        table = read_trees(self.estimator_).proportions
-        unseen = tally_draws(drawn_rows(self.estimator_), len(y)) == 0
-        proba = np.empty((len(y), len(self.classes_)))
-        for rows in blocks(*leaves.shape):
-            shares = unseen[rows] / np.maximum(unseen[rows].sum(axis=1)[:, None], 1)
-            proba[rows] = mix_rows(table, leaves[rows], shares)
+        proba = vars(self.estimator_).pop("oob_decision_function_")  # Not to be stored.
         if len(y) < _MIN_ROWS_TO_KEEP_BAGS:
-            del self.estimator_, table, leaves  # One forest at a time.
+            del self.estimator_  # One forest at a time.
             self.fit(X, y, sample_weight)
         return proba
 
@@ -57,6 +48,7 @@ class ExtraTrees(ClassifierMixin, BaseEstimator):
             max_features=max(1, int(min(X.shape[1] / 2, 3 * np.sqrt(X.shape[1])))),
             min_samples_leaf=_leaf_size(len(y)),
             bootstrap=bootstrap,
+            oob_score=bootstrap,
             n_jobs=self.n_jobs,
             random_state=self.random_state,
         ).fit(X, y, weights)
