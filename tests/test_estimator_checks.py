@@ -12,13 +12,13 @@ from credal_sklearn import (
     UncertaintyScorer,
 )
 
-FOREST = CredalRandomForestClassifier(5)
+FOREST = CredalRandomForestClassifier(3)
 SCORERS = [UncertaintyScorer(FOREST), NoveltyScorer(FOREST), ErrorScorer(FOREST)]
 ESTIMATORS = [
     FOREST,
-    CredalRandomForestClassifier(5, credal_set="dirichlet", novelty=0.01),
-    CredalEnsembleClassifier(ExtraTreesClassifier(5), credal_set="possibilistic"),
-    CredalEnsembleClassifier(BaggingClassifier(LogisticRegression(max_iter=999), 2)),
+    CredalRandomForestClassifier(3, credal_set="dirichlet", novelty=0.01),
+    CredalEnsembleClassifier(ExtraTreesClassifier(3), credal_set="possibilistic"),
+    CredalEnsembleClassifier(BaggingClassifier(LogisticRegression(tol=0.05), 2)),
     SelectiveClassifier(FOREST),
     # The checks compare predictions with classes, so this one must not mark its rows.
     SelectiveClassifier(FOREST, coverage=0.8, cv=2, abstain_label=None),

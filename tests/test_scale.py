@@ -63,7 +63,7 @@ def test_memory_follows_the_setting_and_not_the_tensor(rng):
     X, y = rng.normal(size=(12_000, 2)), rng.integers(10, size=12_000)
     forest = RandomForestClassifier(50).fit(X[:200], y[:200])
     model = CredalEnsembleClassifier(FrozenEstimator(forest))
-    model.fit(X[:200], y[:200]).predict_uncertainty(X[:1])  # This loads Numba.
+    model.fit(X[:200], y[:200]).predict_uncertainty(X[:1])  # This loads kernels.
     # The tensor of all rows, trees and classes would take 46 MiB.
     with config_context(working_memory=2):
         assert peak_megabytes(model.fit, X, y) < 5
