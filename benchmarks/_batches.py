@@ -7,6 +7,7 @@ from time import perf_counter
 import numpy as np
 from sklearn import config_context
 from sklearn.base import clone
+from sklearn.datasets import make_classification
 from sklearn.frozen import FrozenEstimator
 from tqdm import tqdm
 
@@ -17,6 +18,7 @@ from ._serving import onnx_proba
 from ._timing import (
     CASES,
     PATHS,
+    Case,
     best_times,
     bind,
     draw_rows,
@@ -48,7 +50,7 @@ def ratios_for(case, args):
     for path in PATHS:
         works[path, "plain"] = partial(case.plain.predict_proba, rows)
         for title, method in methods(case).items():
-            bind(path, method, rows[:1])()  # This compiles it.
+            bind(path, method, rows[:1])()  # This packs the trees.
             works[path, title] = bind(path, method, rows)
     works["peer"] = partial(onnx_proba(case), rows)
     times = best_times(works, turns)
@@ -70,6 +72,22 @@ def ratios(args):
     rows.append(["ONNX Runtime, plain forest", *(peer for _, peer in found), "", ""])
     header = ["work", *(f"{path}, {case}" for path, case in product(PATHS, CASES))]
     write_table(args, "speed", header, rows)
+
+
+def many_classes(args):
+    cases = dict(zip(CASES, prepare_all(args), strict=True))
+    cases["11 classes, 1,000 simulated rows"] = Case(
+        *make_classification(1000, n_informative=12, n_classes=11, random_state=0)
+    )
+    cells = []
+    for case in cases.values():
+        rows = draw_rows(case, 50_000, args)
+        calls = case.model.predict_interval, case.plain.predict_proba
+        works = {call: partial(call, rows) for call in calls}
+        ours, plain = best_times(works, 1 if args.quick else 5).values()
+        cells.append(f"{ours / plain:.2f}")
+    header = ["with Numba", *cases]
+    write_table(args, "many_classes", header, [["`predict_interval`", *cells]])
 
 
 def sharing(args):

@@ -56,7 +56,7 @@ def growth_times(n_classes, n_trees, args):
     }
     works = {}
     for title, method in methods.items():
-        method(rows[:1])  # This compiles it.
+        method(rows[:1])  # This packs the trees.
         works |= {(title, path): bind(path, method, rows) for path in PATHS}
     return best_times(works, 1 if args.quick else 3)
 
@@ -94,7 +94,7 @@ def wide_costs(X, y, rows, n_trees):
     """The costs with novelty, over those of the plain forest."""
     plain = RandomForestClassifier(n_trees, random_state=0)
     model = CredalRandomForestClassifier(n_trees, novelty=0.01, random_state=0)
-    model.fit(X[:100], y[:100])  # This compiles it.
+    model.fit(X[:100], y[:100])  # What a first fit loads is not its memory.
     peaks = [traced_megabytes(partial(m.fit, X, y))[2] for m in (model, plain)]
     sizes = [len(pickle.dumps(m)) / 1e6 for m in (model, plain)]
     # scikit-learn allocates its trees where they are not traced.

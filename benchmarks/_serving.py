@@ -20,11 +20,11 @@ from credal_sklearn import SelectiveClassifier
 from ._harness import ROOT, write_table
 from ._timing import CASES, PATHS, best_times, on_path, prepare_all, seconds
 
-FIRST_CALL = """
-import sys, time, joblib
-model, row = joblib.load(sys.argv[1])
+TIMED = """
+import time, joblib, credal_sklearn
+{setup}
 start = time.process_time()
-model.decide(row)
+{work}
 print(time.process_time() - start)
 """
 
@@ -61,7 +61,7 @@ def one_row_times(case, turns):
 
     def compare(method, plain, inputs):
         works = {m: lambda m=m: list(map(m, inputs)) for m in (method, plain)}
-        seconds(works[method])  # This compiles it.
+        seconds(works[method])  # This packs the trees.
         return [time / len(inputs) for time in best_times(works, turns).values()]
 
     times = {}
@@ -84,20 +84,31 @@ def one_row(args):
     write_table(args, "one_row", ["one row", *CASES], rows)
 
 
-def first_call_times(case):
-    """In three new processes, which share a cache that is empty at first."""
-    with TemporaryDirectory() as folder:
-        stored = Path(folder) / "model.joblib"
-        joblib.dump((case.selective, case.X_test[:1]), stored)
-        output = partial(subprocess.check_output, cwd=ROOT, text=True)
-        for path in "Numba", "Numba", "NumPy":
-            with on_path(path):
-                variables = os.environ | {"NUMBA_CACHE_DIR": folder}
-            command = [sys.executable, "-c", FIRST_CALL, stored]
-            yield f"{float(output(command, env=variables)):.2f}"
+def in_new_process(path, cache, setup, work):
+    """The seconds that some code takes, after the imports and its own setup."""
+    with on_path(path):
+        variables = os.environ | {"NUMBA_CACHE_DIR": str(cache)}
+    command = [sys.executable, "-c", TIMED.format(setup=setup, work=work)]
+    output = subprocess.check_output(command, cwd=ROOT, env=variables, text=True)
+    return float(output.split()[-1])
 
 
 def first_call(args):
-    titles = "Numba, compiling", "Numba, from its cache", "NumPy"
-    rows = zip(titles, *map(first_call_times, prepare_all(args)), strict=True)
-    write_table(args, "first_call", ["first `decide`, seconds", *CASES], rows)
+    readme = (ROOT / "README.md").read_text(encoding="utf-8")
+    with TemporaryDirectory() as folder:
+        jobs, timed = {}, partial(in_new_process, cache=Path(folder, "cache"))
+        for title, case in zip(CASES, prepare_all(args), strict=True):
+            stored = str(Path(folder, title))
+            joblib.dump((case.selective, case.X_test[:5]), stored)
+            setup = f"model, rows = joblib.load({stored!r})"
+            jobs[f"first `decide`, {title}"] = setup, "model.decide(rows)"
+        jobs["the README's example"] = "", readme.split("```python")[1].split("```")[0]
+
+        def row(title, path):
+            times = (timed(path, setup=s, work=work) for s, work in jobs.values())
+            return [title, *map("{:.2f}".format, times)]
+
+        rows = [row("without Numba", "NumPy"), row("Numba, no cache", "Numba")]
+        wait = timed("Numba", setup="", work="credal_sklearn.warm_up()")
+        rows.append(row(f"Numba, from the cache of a {wait:.0f} s `warm_up`", "Numba"))
+    write_table(args, "first_call", ["seconds", *jobs], rows)

@@ -3,9 +3,8 @@
 import os
 import tracemalloc
 from contextlib import contextmanager
-from functools import cache, partial
+from functools import cache, cached_property, partial
 from time import process_time
-from types import SimpleNamespace
 from unittest.mock import patch
 
 import numpy as np
@@ -66,22 +65,30 @@ def draw_rows(case, n_rows, args):
     return np.random.default_rng(0).choice(case.X_test, n_rows)
 
 
+class Case:
+    """A data set, and the models around one forest of 100 trees, made on demand."""
+
+    def __init__(self, X, y):
+        self.X, self.X_test, self.y, _ = split(X, y, seed=0)
+        self.model = CredalRandomForestClassifier(random_state=0).fit(self.X, self.y)
+        self.plain, self.frozen = self.model.estimator_, FrozenEstimator(self.model)
+
+    @cached_property
+    def wary(self):
+        return clone(self.model).set_params(novelty=0.01).fit(self.X, self.y)
+
+    @cached_property
+    def selective(self):
+        return SelectiveClassifier(self.frozen, threshold=0.3).fit(self.X, self.y)
+
+    @cached_property
+    def scorer(self):
+        return ErrorScorer(self.frozen, random_state=0).fit(self.X, self.y)
+
+
 @cache
 def prepare(name, data_dir):
-    """A data set, and the models around one forest of 100 trees."""
-    X, X_test, y, _ = split(*load(name, data_dir), seed=0)
-    model = CredalRandomForestClassifier(random_state=0).fit(X, y)
-    frozen = FrozenEstimator(model)
-    return SimpleNamespace(
-        X=X,
-        y=y,
-        X_test=X_test,
-        model=model,
-        plain=model.estimator_,
-        wary=clone(model).set_params(novelty=0.01).fit(X, y),
-        selective=SelectiveClassifier(frozen, threshold=0.3).fit(X, y),
-        scorer=ErrorScorer(frozen, random_state=0).fit(X, y),
-    )
+    return Case(*load(name, data_dir))
 
 
 def prepare_all(args):
