@@ -16,9 +16,9 @@ from .reading import Rows
 from .space import Space, fit_space, place
 
 _N_LANDMARKS = 3000
-_N_NEIGHBORS = 30
+_N_NEIGHBORS = 50
 _N_CLASSES = 3  # Only those with the nearest rows are tried.
-_PENALTY = 0.1
+_PENALTY = 0.05
 
 
 class Hulls(TypedDict):

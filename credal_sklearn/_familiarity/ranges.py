@@ -52,7 +52,7 @@ def fit_ranges(model: Estimator, X: Data) -> Ranges | None:
     has_numbers = np.isfinite(table).any(axis=0)
     if not has_numbers.any():
         return None
-    return ranges_of(table[:, has_numbers], columns[has_numbers], TAIL)
+    return usual_ranges(table[:, has_numbers], columns[has_numbers])
 
 
 def describe_by_ranges(
@@ -69,6 +69,17 @@ def describe_by_ranges(
             columns[row] = name = name_column(ranges["columns"][place], feature_names)
             texts[row] = f"{name} {describe_number(ranges, place, value)}"
     return columns, texts
+
+
+def usual_ranges(numbers: Floats, columns: Ints) -> Ranges:
+    """All but the outer hundredths, with spreads that those cannot move."""
+    usual = ranges_of(numbers, columns, TAIL)
+    low, high = usual["low"], usual["high"]
+    # A column that is nearly always the same has nothing but its tails.
+    is_trimmed = (high > low) & np.isfinite(numbers)
+    trimmed = np.where(is_trimmed, numbers.clip(low, high), numbers)
+    usual["spread"] = ranges_of(trimmed, columns, 0)["spread"]
+    return usual
 
 
 def ranges_of(numbers: Floats, columns: Ints, tail: float) -> Ranges:

@@ -27,6 +27,7 @@ from .ranges import (
     excesses,
     name_column,
     ranges_of,
+    usual_ranges,
 )
 from .reading import (
     UNKNOWN,
@@ -206,7 +207,7 @@ def fit_familiarity(
         ordinary,
         reference=np.sort(_strangeness(ordinary, signs, is_among=True)),
         closed=np.array([len(levels) <= few for levels in layout["levels"]], bool),
-        usual=ranges_of(rows.numbers[is_plain], layout["numeric"], TAIL),
+        usual=usual_ranges(rows.numbers[is_plain], layout["numeric"]),
     )
 
 

@@ -7,7 +7,7 @@ from scipy import linalg
 
 from .._ridge import fullest_columns, times
 from .._utils.typing import Floats, Ints
-from .ranges import TAIL, ranges_of
+from .ranges import ranges_of, usual_ranges
 from .reading import UNKNOWN, Rows
 
 _MAX_INDICATORS = 128
@@ -38,12 +38,16 @@ def fit_space(rows: Rows) -> Space:
     whole = ranges_of(numbers, np.arange(numbers.shape[1]), 0)
     varied = np.flatnonzero(whole["spread"] > 0)
     numeric = varied[fullest_columns(np.nan_to_num(numbers[:, varied]))]
-    center, scale = _fit_scale(numbers[:, numeric], numeric)
+    usual = usual_ranges(numbers[:, numeric], numeric)
+    width = usual["high"] - usual["low"]
+    width = np.where(width > 0, width, (whole["high"] - whole["low"])[numeric])
     gappy = np.flatnonzero(~whole["complete"])
     axes = Axes(
         numeric=numeric,
-        center=center,
-        scale=scale,
+        center=ranges_of(numbers[:, numeric], numeric, 0.5)["low"],
+        # The spread alone would blow up a column that is nearly always the same, and
+        # the width alone would flatten one with a long tail.
+        scale=np.sqrt(usual["spread"]) * np.sqrt(width),
         gappy=gappy[fullest_columns(np.isnan(numbers[:, gappy]), _MAX_INDICATORS)],
         indicators=_commonest_categories(rows.codes),
     )
@@ -53,21 +57,6 @@ def fit_space(rows: Rows) -> Space:
 def place(space: Space, rows: Rows) -> Floats:
     """The rows' points."""
     return times(_coordinates(space, rows), space["damping"]).astype(np.float32)
-
-
-def _fit_scale(numbers: Floats, columns: Ints) -> tuple[Floats, Floats]:
-    """Medians, and the geometric means of the spreads and the ranges.
-
-    The spread alone would blow up a column that is nearly always the same, and the
-    range alone would flatten one with a long tail.
-    """
-    numbers = np.where(np.isfinite(numbers), numbers, np.nan)
-    usual = ranges_of(numbers, columns, TAIL)
-    low, high = usual["low"], usual["high"]
-    # A column that is nearly always the same has nothing but its tails.
-    kept = ranges_of(np.where(high > low, numbers.clip(low, high), numbers), columns, 0)
-    scale = np.sqrt(kept["spread"]) * np.sqrt(kept["high"] - kept["low"])
-    return ranges_of(numbers, columns, 0.5)["low"], scale
 
 
 def _commonest_categories(codes: Ints) -> Ints:
