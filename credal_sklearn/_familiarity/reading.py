@@ -50,11 +50,16 @@ def check_table(X: Data) -> Data:
     return as_table(X)
 
 
+def is_too_wide(table: Data) -> bool:
+    """Whether only the fullest of its columns are read."""
+    return issparse(table) and table.shape[1] > _MAX_SPARSE_COLUMNS
+
+
 def fit_layout(model: Estimator, table: Data) -> Layout:
     """Sort the columns into numbers and categories. Times are neither."""
     numeric, categorical = used_columns(model, table), []
     columns = [] if is_matrix(table) else read_columns(table)
-    if issparse(table):
+    if is_too_wide(table):
         numeric = numeric[fullest_columns(table[:, numeric], _MAX_SPARSE_COLUMNS)]
     elif columns:
         # Every later row would lie beyond the training rows' dates.

@@ -35,6 +35,7 @@ from .reading import (
     Rows,
     check_table,
     fit_layout,
+    is_too_wide,
     read_categories,
     read_codes,
     read_rows,
@@ -42,6 +43,7 @@ from .reading import (
 
 _MIN_ROWS, _MAX_ROWS = 10, 10_000
 _N_FOLDS = 10
+_ROWS_FOR_FOLDS = 4000
 _FEW_LEVELS = 32
 _COMBINATION = "no single value is far from the usual, but the combination is unusual"
 
@@ -172,7 +174,9 @@ def fit_familiarity(
         )
     rng = check_random_state(random_state)
     folds, order = _draw_folds(groups, len(truth), rng), rng.permutation(len(truth))
-    layout = fit_layout(model, table)
+    # Rows that choose the columns to read fill them better than later rows will.
+    chooses = (folds % 2 == 1) & is_too_wide(table)
+    layout = fit_layout(model, take_rows(table, chooses) if chooses.any() else table)
     # Every row's categories count. Numbers are read from a plain sample of the rows,
     # and from as many more as the rare classes need.
     codes = read_codes(layout, table)
@@ -180,6 +184,7 @@ def fit_familiarity(
         np.arange(len(order))[:_MAX_ROWS], choose_landmarks(truth[order])
     )
     sample, is_plain = order[places], places < _MAX_ROWS
+    is_plain &= ~chooses[sample]
     rows = read_rows(layout, take_rows(table, sample))
 
     def learn(used: Bools) -> Known:
@@ -217,7 +222,9 @@ def _draw_folds(
     units = np.arange(n_rows) if groups is None else code_groups(groups, n_rows)
     if not units.any():
         raise ValueError("novelty needs two groups or more, to hold one out; got one.")
-    return rng.permutation(units.max() + 1)[units] % _N_FOLDS
+    # With few rows, a score that lacks a tenth of them finds all rows stranger.
+    n_folds = max(_N_FOLDS, _ROWS_FOR_FOLDS // n_rows)
+    return rng.permutation(units.max() + 1)[units] % n_folds
 
 
 def _count_levels(layout: Layout, codes: Ints) -> list[Ints]:
