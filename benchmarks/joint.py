@@ -103,7 +103,9 @@ def mapie_trial(members, source, data_dir, n_times):
     logged, y = population(source, data_dir)
     p, found = logged.proba[:, 1], []
     missed = BinaryRisk(lambda y, said: said == 0, lambda y, said: y == 1, False)
-    grid = np.array([*product(np.linspace(0, 0.5, 51), np.linspace(0.5, 1, 11))]) - 1e-9
+    grid = (
+        np.array([*product(np.linspace(0, 0.5, 51), np.linspace(0.5, 0.95, 10))]) - 1e-9
+    )
     levels = [1 - members[0].recall[1], 1 - members[1].risk[1]]
     for rows in np.random.default_rng(1).integers(len(y), size=(n_times, N_ROWS)):
         theirs = BinaryClassificationController(

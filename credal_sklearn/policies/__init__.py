@@ -14,7 +14,9 @@ from ._cost import Cost
 from ._coverage import Coverage
 from ._handling import apply_policy as apply_policy
 from ._handling import certifies as certifies
+from ._handling import compare_with_rows as compare_with_rows
 from ._handling import copy_fitted as copy_fitted
+from ._handling import copy_unfitted as copy_unfitted
 from ._handling import fit_policy as fit_policy
 from ._joint import Joint
 from ._menu import RiskMenu
@@ -22,6 +24,7 @@ from ._recall import Recall
 from ._risk import Risk
 from ._rows import Calibration
 from ._seal import certificate_of as certificate_of
+from ._seal import says_the_same as says_the_same
 from ._shortlist import Shortlist
 from ._stored import adopt_first_certificate as adopt_first_certificate
 from ._threshold import Threshold

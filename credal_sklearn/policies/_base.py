@@ -12,10 +12,16 @@ from .._utils.typing import Bools, Floats, Ints, Labels
 from .._utils.validation import as_flags, atomic_fit
 from ..predictions import Decisions, Predictions
 from ._certificate import library_version
-from ._matching import check_fields, check_same_model, locate, score_of
+from ._matching import (
+    check_fields,
+    check_same_model,
+    locate,
+    may_promise_lists,
+    score_of,
+)
 from ._promises import plain
 from ._rows import Calibration, fingerprint, read_rows
-from ._seal import current, held_policies, seal
+from ._seal import added_since_seal, current, held_policies, seal
 from ._stored import upgrade_certificate
 
 
@@ -41,8 +47,8 @@ class Policy(BaseEstimator):
         False if the rule can do without ``predictions.proba``.
     makes_lists : bool or None
         Whether its lists of labels are meant for the reviewer, or a part of its
-        promise. False lets `Shortlist` cut them; a certifying policy that does not say
-        keeps them whole.
+        promise. False lets `Shortlist` cut them; if a certifying policy does not say,
+        and its claims do not show, they are kept whole.
     sees_must_refer : bool
         False leaves the rows that must be referred out of its calibration rows, which
         keeps a promise about the answered rows exact.
@@ -85,7 +91,8 @@ class Policy(BaseEstimator):
         """The `Certificate` of the fitted policy, or None if it promises nothing.
 
         Set it while fitting, to a `Certificate` or to a dict with "promise" and
-        "exact". It gets a caveat if a fitted attribute is changed afterwards.
+        "exact". It gets a caveat if an attribute that ends in an underscore is changed
+        afterwards.
         """
         return current(self, vars(self).get("certificate_"))
 
@@ -127,11 +134,15 @@ class Policy(BaseEstimator):
         check_fields(self, predictions)
         if sample_weight is not None:
             refuse_weights(self)
-        groups = groups if self.promises else None
+        groups, unsealed = groups if self.promises else None, added_since_seal(self)
         rows = self._begin(read_rows(predictions, y, sample_weight, groups))
         self.calibrate(rows)
         if self.certificate_ is not None:
-            seal(self, self.certificate_.get("calibration") or fingerprint(rows))
+            seal(
+                self,
+                self.certificate_.get("calibration") or fingerprint(rows),
+                unsealed,
+            )
         return self
 
     def decide(self, predictions: Predictions) -> Decisions:
@@ -192,7 +203,7 @@ class Policy(BaseEstimator):
             reasons[predictions.must_refer] = (
                 "it is marked as one that must be referred"
             )
-        limits = self.thresholds(predictions, segments.clip(0))
+        limits = self.give_thresholds(predictions, segments.clip(0))
         return {
             "reason": reasons.tolist(),
             "threshold": np.where(segments < 0, np.nan, limits),
@@ -250,7 +261,7 @@ class Policy(BaseEstimator):
         """
         return None
 
-    def thresholds(self, predictions: Predictions, segments: Ints) -> Floats:
+    def give_thresholds(self, predictions: Predictions, segments: Ints) -> Floats:
         """Give the highest score that the rule accepts, for each row.
 
         Parameters
@@ -280,8 +291,7 @@ class Policy(BaseEstimator):
         ndarray of bool, of shape (n_rows, n_classes)
             The policy's own lists, or none of them, as ``makes_lists`` says.
         """
-        is_unsaid = self.makes_lists is None and self.certificate_ is not None
-        if self.makes_lists or is_unsaid:
+        if self.makes_lists or (self.makes_lists is None and may_promise_lists(self)):
             lists = self.decide(predictions).label_sets
             if lists is not None:
                 return lists

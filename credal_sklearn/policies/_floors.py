@@ -16,7 +16,7 @@ from ._certify import certify, floor_rules
 from ._promises import cell_claims, least_rows, share_confidence
 from ._rows import Calibration
 from ._tables import as_table, by_segment, in_full
-from ._ties import floor_is_fine, loosen
+from ._ties import floors_are_fine, loosen
 
 _NEVER = -1.0  # The probability of a label that the model does not know.
 
@@ -105,7 +105,9 @@ def describe_floors(
         measure, bounds, sizes, n_missed, policy.classes_, policy.segments_
     )
     figures = {"claims": claims, "min_proba": floors, "n_calibration": sizes}
-    return figures | ({"needs_float64": True} if floor_is_fine(fitted.floors) else {})
+    return figures | (
+        {"unrounded": True} if floors_are_fine(fitted.floors).any() else {}
+    )
 
 
 def above_floor(policy: Estimator, predictions: Predictions, segments: Ints) -> Bools:

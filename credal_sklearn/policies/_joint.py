@@ -5,7 +5,6 @@ from functools import reduce
 from typing import Any
 
 import numpy as np
-from sklearn.base import clone
 
 from .._utils.text import first_few, quote
 from .._utils.typing import Bools, Floats, Ints
@@ -13,7 +12,7 @@ from .._utils.validation import check_number, encode_labels
 from ..predictions import Decisions, Predictions
 from ._base import Policy
 from ._certificate import Certificate
-from ._handling import apply_policy
+from ._handling import apply_policy, copy_unfitted
 from ._promises import ASSUMPTION, BY_GROUP, percent, survives_referrals
 from ._rows import Calibration
 from ._seal import certificate_of
@@ -122,8 +121,11 @@ class Joint(Policy):
             policy.check_parameters()
         if self.confidence is not None:
             check_number(self.confidence, "confidence", "(0, 1)")
-        levels = [p.get_params()[k] for p, k in _confidences(self._copy_members())]
-        if sum(1 - level for level in levels if level is not None) >= 1 - 1e-9:
+        levels = [p.get_params()[key] for p, key in _confidences(list(members))]
+        if (
+            self.confidence is None
+            and sum(1 - level for level in levels if level is not None) >= 1 - 1e-9
+        ):
             raise ValueError(
                 f"The members' confidences {levels} leave none for all at once. Give "
                 "the Joint a confidence, which it shares out."
@@ -169,7 +171,7 @@ class Joint(Policy):
 
         return [reason(row) for row in range(len(predictions))]
 
-    def thresholds(self, predictions: Predictions, segments: Ints) -> Floats:
+    def give_thresholds(self, predictions: Predictions, segments: Ints) -> Floats:
         limits = (p.explain(predictions)["threshold"] for p in self.policies_)
         return reduce(np.fmin, limits)
 
@@ -184,7 +186,9 @@ class Joint(Policy):
         members: list[Policy] = []
         for policy in self.policies:
             members += (
-                policy._copy_members() if isinstance(policy, Joint) else [clone(policy)]
+                policy._copy_members()
+                if isinstance(policy, Joint)
+                else [copy_unfitted(policy)]
             )
         if self.confidence is not None:
             places = _confidences(members)

@@ -50,7 +50,7 @@ def check_same_model(policy: Estimator, predictions: Predictions) -> None:
             f"{names[1]!r}. Choose the same uncertainty for both."
         )
     if predictions.must_refer is None:
-        if policy._with_must_refer and not bears_referrals(policy):
+        if policy._with_must_refer and vars(policy).get("certificate_") is not None:
             raise ValueError(
                 "The policy's promise counts on some rows being referred in any case, "
                 "as by novelty; these predictions have no must_refer to mark them."
@@ -71,6 +71,13 @@ def bears_referrals(policy: Estimator) -> bool:
     """Whether all that the policy promises holds if more rows are referred."""
     certificate = certificate_of(policy)
     return certificate is None or all(map(survives_referrals, certificate["claims"]))
+
+
+def may_promise_lists(policy: Estimator) -> bool:
+    """Whether the policy has a claim that is not known to be about its answers."""
+    certificate = certificate_of(policy)
+    claims = [] if certificate is None else certificate["claims"]
+    return any(claim["measure"] not in ("risk", "recall") for claim in claims)
 
 
 def score_of(policy: Estimator) -> str | None:

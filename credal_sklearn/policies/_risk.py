@@ -159,7 +159,7 @@ class Risk(ThresholdPolicy):
         )
         scores = (rows.predictions.uncertainty[cell.rows] for cell in cells)
         if any(map(threshold_is_fine, scores, thresholds, np.ravel(self.tolerance_))):
-            figures["needs_float64"] = True
+            figures["unrounded"] = True
         risks = levels_by_class(self.risk, "risk", self.classes_)
         bounds = risks if isinstance(self.risk, Mapping) else self.risk
         self.certificate_ = rows.certify(
@@ -177,9 +177,11 @@ class Risk(ThresholdPolicy):
         )
 
     def _aims(self) -> list[str]:
-        certificate = self.certificate_
-        if certificate["threshold"] != plain(self.threshold_):
+        certificate = self.certificate_ or {}
+        if certificate.get("threshold", False) != plain(self.threshold_):
             return super()._aims()
+        if certificate.get("shared_threshold"):
+            return [" that the risks need together"] * len(self.classes_)
         risks = np.broadcast_to(
             np.array(certificate["risk"], float), len(self.classes_)
         )

@@ -17,6 +17,7 @@ from .._utils.validation import as_flags, as_labels, check_weights, encode_label
 from ..predictions import CONFIDENCE, Predictions
 from ._certificate import Certificate
 from ._promises import BY_GROUP, plain, state
+from ._ties import UNROUNDED
 
 
 class Cell(NamedTuple):
@@ -157,6 +158,7 @@ class Calibration:
         """
         names = self.segment_names
         statement = state(words, confidence, names) + BY_GROUP * self.by_group
+        statement += UNROUNDED * figures.get("unrounded", False)
         shared = {"statement": statement, "confidence": confidence}
         fields = {
             "classes": self.predictions.classes,
@@ -222,6 +224,8 @@ def _warn_of_unknown_labels(unknown: Labels, n_rows: int, classes: Labels) -> No
 def fingerprint(rows: Calibration) -> str:
     """Sixteen digits that stand for these rows, in whatever order."""
     found = rows.predictions
+    if not len(rows):
+        return f"{0:016x}"
     hashes = hash_rows(np.c_[found.uncertainty, found.columns, rows.truth])
     return f"{int(hashes.astype(np.uint64).sum()):016x}"
 

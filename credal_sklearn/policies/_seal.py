@@ -1,10 +1,10 @@
 """Tying a certificate to the rule that earned it.
 
 A fit ends by noting a hash of each fitted attribute. Whoever reads the certificate gets
-it compared with them, so no edit of the rule, however deep, leaves it exact.
+it compared with them, so an edit of the rule, or of a policy or array inside it, shows.
 """
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from hashlib import blake2b
 from numbers import Number
 from typing import Any
@@ -14,8 +14,12 @@ import numpy as np
 from .._utils.typing import Estimator
 from ._certificate import Certificate
 
+_DEPTH = 6  # How far into other objects to look; they may hold themselves.
 
-def seal(policy: Estimator, calibration: str | None = None) -> None:
+
+def seal(
+    policy: Estimator, calibration: str | None = None, but: Collection[str] = ()
+) -> None:
     """Note the rule that the policy's certificate is for, unless that is done."""
     state = policy.__dict__
     if state.get("_seal") is not None or policy.certificate_ is None:
@@ -23,7 +27,13 @@ def seal(policy: Estimator, calibration: str | None = None) -> None:
     if (given := state.get("certificate_")) is not None:
         certificate = state["certificate_"] = Certificate(given)
         certificate["calibration"] = certificate["calibration"] or calibration
-    state["_seal"] = _hash_rule(policy)
+    state["_seal"] = {k: v for k, v in _hash_rule(policy).items() if k not in but}
+
+
+def added_since_seal(policy: Estimator) -> set[str]:
+    """What a subclass has set after the last fit, and will set again after the next."""
+    sealed = vars(policy).get("_seal")
+    return set() if sealed is None else _hash_rule(policy).keys() - sealed.keys()
 
 
 def current(policy: Estimator, written: Mapping[str, Any] | None) -> Any:
@@ -41,10 +51,15 @@ def current(policy: Estimator, written: Mapping[str, Any] | None) -> Any:
         ]
     fresh = Certificate(written).with_caveats(caveats)
     # The same object while nothing has changed, so that a user's entries stay.
-    is_same = isinstance(written, Certificate) and all(
-        written.get(key) == fresh[key] for key in ("promise", "exact", "caveats")
+    return written if says_the_same(fresh, written) else fresh
+
+
+def says_the_same(one: Any, other: Any) -> bool:
+    """Whether two certificates differ in nothing but entries that a user has added."""
+    return all(isinstance(c, Certificate) for c in (one, other)) and all(
+        one.get(key) == other.get(key)
+        for key in ("promise", "exact", "caveats", "calibration")
     )
-    return written if is_same else fresh
 
 
 def certificate_of(policy: Estimator) -> Certificate | None:
@@ -75,20 +90,29 @@ def _hash_rule(policy: Estimator) -> dict[str, str]:
     }
 
 
-def _contents(value: Any) -> Iterator[bytes]:
+def _contents(value: Any, depth: int = _DEPTH) -> Iterator[bytes]:
     """Bytes that are the same after any way of storing, and on any machine."""
-    if hasattr(type(value), "add_caveats"):
-        value = _hash_rule(value)
-    if isinstance(value, Mapping):
-        value = sorted(([str(k), v] for k, v in value.items()), key=lambda kv: kv[0])
     if isinstance(value, Number | np.generic) or hasattr(value, "__array__"):
         array = np.asarray(value)
         if array.dtype.kind in "biuf":
             yield array.astype("<f8").tobytes()
             return
-        value = array.astype(str).tolist()
-    if isinstance(value, list | tuple):
+        is_mixed = array.dtype == object and array.ndim > 0
+        value = (array if is_mixed else array.astype(str)).ravel().tolist()
+    if isinstance(value, str):
+        yield ascii(value).encode()
+    elif hasattr(type(value), "add_caveats"):
+        yield ascii(sorted(_hash_rule(value).items())).encode()
+    elif depth and isinstance(value, list | tuple):
         for item in value:
-            yield from _contents(item)
+            yield from _contents(item, depth - 1)
+    elif depth and isinstance(value, Mapping | set | frozenset):
+        items = value.items() if isinstance(value, Mapping) else value
+        yield from sorted(b"".join(_contents(item, depth - 1)) for item in items)
     else:
-        yield ascii(value if isinstance(value, str) else type(value).__name__).encode()
+        yield type(value).__name__.encode()
+        if depth and not callable(value):
+            state = getattr(value, "__dict__", {})
+            yield from _contents(
+                {k: v for k, v in state.items() if k[0] != "_"}, depth - 1
+            )

@@ -3,7 +3,6 @@
 from typing import Any
 
 import numpy as np
-from sklearn.base import clone
 
 from .._utils.caller import warn_caller
 from .._utils.typing import Bools, Floats, Ints
@@ -19,7 +18,7 @@ from ._floors import (
     floors_as_data,
     least_rows_on_average,
 )
-from ._handling import apply_policy, fit_policy
+from ._handling import apply_policy, copy_unfitted, fit_policy
 from ._promises import percent
 from ._rows import Calibration, shuffled
 from ._seal import certificate_of
@@ -98,6 +97,7 @@ class Shortlist(Policy):
     # For models that were stored before these existed.
     borrow = False
     borrowed_: Any = False
+    _cuts_any_list = False
 
     def __init__(
         self, policy: Policy, coverage: float = 0.95, *, borrow: bool = False
@@ -117,8 +117,8 @@ class Shortlist(Policy):
         check_choice(self.borrow, "borrow", [False, True])
 
     def calibrate(self, rows: Calibration) -> None:
-        policy = self.policy_ = clone(self.policy)
-        first = second = rows
+        policy = self.policy_ = copy_unfitted(self.policy)
+        self._cuts_any_list, first, second = False, rows, rows
         # Given a quantile of the scores, the rows above it are still a plain sample.
         is_quantile = type(policy) is Coverage and not policy.per_class
         if (policy.needs_calibration or policy.promises) and not is_quantile:
@@ -169,7 +169,8 @@ class Shortlist(Policy):
         decisions = apply_policy(self.policy_, predictions)
         columns = encode_labels(decisions.labels, predictions.classes)
         lists = above_floor(self, predictions, segments)
-        lists |= self.policy_.required_labels(predictions)
+        if not self._cuts_any_list:
+            lists |= self.policy_.required_labels(predictions)
         lists[np.arange(len(columns)), columns] = True
         rows = np.flatnonzero(by_segment(self, self.borrowed_)[segments, 0])
         order = np.argsort(-np.asarray(predictions.proba)[rows], axis=1, kind="stable")
@@ -179,7 +180,7 @@ class Shortlist(Policy):
     def give_reasons(self, predictions: Predictions, segments: Ints) -> list[str]:
         return self.policy_.explain(predictions)["reason"]
 
-    def thresholds(self, predictions: Predictions, segments: Ints) -> Floats:
+    def give_thresholds(self, predictions: Predictions, segments: Ints) -> Floats:
         return self.policy_.explain(predictions)["threshold"]
 
     def to_dict(self) -> dict[str, Any]:

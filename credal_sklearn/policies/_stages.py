@@ -148,7 +148,9 @@ def _fit_risks(
         shared.append(rules)
     for risk, own, bound in zip(risks, certified, is_bound, strict=True):
         chosen = [s if b else o for s, o, b in zip(shared, own, bound, strict=True)]
-        risk._adopt(seen, chosen, how)
+        pairs = zip(chosen, own, strict=True)
+        is_own = all(np.array_equal(a.limits[-1:], b.limits[-1:]) for a, b in pairs)
+        risk._adopt(seen, chosen, how, shared_threshold=not is_own)
         risk._warn(seen, own, risk.confidence)
         seal(risk, fingerprint(seen))
     return shared

@@ -5,6 +5,7 @@ from typing import Any
 
 from .._utils.typing import Estimator
 from ._certificate import Certificate
+from ._matching import may_promise_lists
 from ._promises import cell_claims, percent, plain, state
 from ._seal import certificate_of, seal
 
@@ -43,6 +44,17 @@ def _with_claims(
         statement = words.partition(" This is not exact.")[0]
         own = words.partition(" This is not exact. ")[2]
         fields["caveats"] = [*theirs["caveats"], *([own] if own else [])]
+        if policy.policy_.makes_lists is None and may_promise_lists(policy.policy_):
+            # It goes on cutting them, as it did when it was stored.
+            policy._cuts_any_list = True
+            caveat = (
+                "Shortlist cuts the other policy's lists, which may break its promise."
+            )
+            fields["policy"] = theirs = theirs.with_caveats([caveat])
+            inherited, fields["caveats"] = (
+                theirs["claims"],
+                [*fields["caveats"], caveat],
+            )
     shared = {
         "statement": statement,
         "confidence": old["confidence"],

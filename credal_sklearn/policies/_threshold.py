@@ -27,6 +27,7 @@ class ThresholdPolicy(Policy):
     per_class: bool
     threshold_: Any
     tolerance_: Any = 0.0
+    _calibrated: Any = np.nan  # The threshold that the tolerance is for.
 
     def check_parameters(self) -> None:
         """Raise a ValueError for a bad parameter."""
@@ -47,7 +48,7 @@ class ThresholdPolicy(Policy):
         is_accepted = (predictions.uncertainty <= limits) & (limits > -np.inf)
         return predictions.columns, ~is_accepted, True
 
-    def thresholds(self, predictions: Predictions, segments: Ints) -> Floats:
+    def give_thresholds(self, predictions: Predictions, segments: Ints) -> Floats:
         return _look_up(by_segment(self, self.threshold_), predictions, segments)
 
     def give_reasons(self, predictions: Predictions, segments: Ints) -> list[str]:
@@ -62,7 +63,7 @@ class ThresholdPolicy(Policy):
             value, bound = show_apart(sign * score, sign * limit)
             return f"its {name} is {value}, {side} the limit of {bound}{aims[column]}"
 
-        aims, limits = self._aims(), self.thresholds(predictions, segments)
+        aims, limits = self._aims(), self.give_thresholds(predictions, segments)
         return list(map(reason, predictions.uncertainty, limits, predictions.columns))
 
     def to_dict(self) -> dict[str, Any]:
@@ -77,7 +78,9 @@ class ThresholdPolicy(Policy):
 
     def _limits(self) -> Floats:
         """The highest score that ties with each threshold."""
-        return by_segment(self, self.threshold_) + by_segment(self, self.tolerance_)
+        tables = self.threshold_, self._calibrated, self.tolerance_
+        thresholds, calibrated, tolerances = (by_segment(self, t) for t in tables)
+        return thresholds + np.where(thresholds == calibrated, tolerances, 0)
 
     def _check_classes(self, rows: Calibration, per_class: bool) -> None:
         if per_class:
@@ -123,6 +126,7 @@ class ThresholdPolicy(Policy):
         self, thresholds: Floats, next_scores: Floats, per_class: bool
     ) -> None:
         self.threshold_ = as_table(self, thresholds, per_class)
+        self._calibrated = np.array(self.threshold_)
         tolerances = tolerance_above(thresholds, next_scores)
         self.tolerance_ = as_table(self, tolerances, per_class)
 

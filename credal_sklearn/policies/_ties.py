@@ -8,16 +8,27 @@ from .._utils.typing import Bools, Floats
 _ROUNDING = 3e-6
 # More near neighbours than this are a score finer than rounding, and not one value.
 _MOST_FORMS = 16
+# Nearer than this to 0 or 1, rounding would swamp what an overconfident model tells.
+_EDGE = 1e-4
+
+UNROUNDED = (
+    " Its limits are finer than a log's rounding, so it must be given the scores "
+    "unrounded, and in the precision of the calibration rows."
+)
 
 
 def rounding(scores: Floats) -> Floats:
     """How far a log may move each score."""
-    return _ROUNDING * np.where(np.isinf(scores), 0, np.maximum(np.abs(scores), 1))
+    in_float32 = 2 * np.finfo(np.float32).eps * np.abs(scores)
+    return np.where(np.isinf(scores), 0, np.maximum(in_float32, _ROUNDING))
 
 
 def ends_tie(distinct: Floats) -> Bools:
     """Which of these rising scores are the last form of their value."""
-    is_last = np.append(np.diff(distinct) > 2 * rounding(distinct[:-1]), True)
+    sizes = np.abs(distinct[:-1])
+    # Small scores, and confidences near 1, differ by their distance from that end.
+    apart = np.minimum(2 * rounding(sizes), np.minimum(sizes, np.abs(1 - sizes)) / 100)
+    is_last = np.append(np.diff(distinct) > apart, True)
     n_forms = np.diff(np.flatnonzero(is_last), prepend=-1)
     return is_last | np.repeat(n_forms > _MOST_FORMS, n_forms)
 
@@ -33,7 +44,7 @@ def tolerance_above(thresholds: Floats, next_scores: Floats) -> Floats:
 
 def loosen(floors: Floats) -> Floats:
     """The least probability that ties with a floor; lower is always the safe side."""
-    return floors - np.minimum(_ROUNDING, floors / 10)
+    return floors - np.where(floors_are_fine(floors), 0, np.minimum(_ROUNDING, floors))
 
 
 def threshold_is_fine(scores: Floats, threshold: float, tolerance: float) -> bool:
@@ -46,6 +57,7 @@ def threshold_is_fine(scores: Floats, threshold: float, tolerance: float) -> boo
     return bool(np.count_nonzero(is_near) > max(2, len(scores) / 1000))
 
 
-def floor_is_fine(floors: Floats) -> bool:
-    """Whether a floor is so low that `loosen` does not cover all rounding."""
-    return bool(((floors > 0) & (floors < 10 * _ROUNDING)).any())
+def floors_are_fine(floors: Floats) -> Bools:
+    """Which floors are too near to 0 or 1 to be loosened."""
+    distances = np.minimum(floors, 1 - floors)
+    return (distances > 0) & (distances < _EDGE)

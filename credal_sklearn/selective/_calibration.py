@@ -19,6 +19,7 @@ from ..policies import (
     apply_policy,
     certificate_of,
     certifies,
+    compare_with_rows,
     fit_policy,
     refuse_weights,
 )
@@ -88,14 +89,21 @@ def calibrate(
 def keep_policy(
     parts: Parts, policy: Policy, sample: Sample, segments: Labels | None
 ) -> Calibrated:
-    """Check that a frozen policy can decide on what the parts predict."""
+    """Check that a frozen policy is one for what the parts predict."""
     if not parts.scores_are_fixed and (policy.needs_calibration or certifies(policy)):
         raise ValueError(
             "A frozen policy holds only for the scores that it was fitted on. Give the "
             "classifier, and an uncertainty that learns, in FrozenEstimator too."
         )
     fitted = parts.fit(sample)
-    apply_policy(policy, _show(fitted, sample, segments, np.arange(1)))
+    rows = np.arange(len(sample.y))
+    found = _show(fitted, sample, segments, rows)
+    is_same_rows, caveats = compare_with_rows(policy, found, sample.y)
+    for caveat in caveats:
+        warn_caller(f"The frozen policy's promise is in doubt. {caveat}")
+    if is_same_rows:
+        caveats += find_caveats(fitted, sample, [], rows, type(policy).__name__.lower())
+    policy.add_caveats(caveats)
     if segments is not None and getattr(policy, "segments_", []) is None:
         warn_caller("segment_by has no effect: the frozen policy has no segments.")
     return Calibrated(fitted, slice(None), _classes(fitted, sample.y))

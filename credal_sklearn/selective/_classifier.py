@@ -29,7 +29,7 @@ from .._utils.validation import (
 )
 from ..decisions import get_rule
 from ..metrics import accuracy_rejection_auc
-from ..policies import Certificate, Policy, apply_policy, certificate_of
+from ..policies import Certificate, Policy, apply_policy, certificate_of, says_the_same
 from ..predictions import (
     BaseSelective,
     Decisions,
@@ -174,6 +174,7 @@ class SelectiveClassifier(
     verbose = 0
     _novelty: float | None = None
     _familiarity: Familiarity | None = None
+    _certificate: Certificate | None = None
 
     def __init__(
         self,
@@ -268,6 +269,7 @@ class SelectiveClassifier(
         )
         self.classes_, self.fitted_policy_, self.policy_ = result.classes, policy, name
         self._is_plain_risk = self.risk is not None and self._segment_by is None
+        self._certificate = self._read_certificate()
         labels = np.union1d(self.classes_, y)
         self.abstain_label_ = choose_abstain_label(self.abstain_label, labels)
         copy_input_attributes(self.estimator_, self, X)
@@ -285,14 +287,13 @@ class SelectiveClassifier(
         It has the "promise" in words, and whether that is "exact": whether it has a
         proof for the rule as it is now. ``json.dumps`` takes it.
         """
-        certificate = certificate_of(self.fitted_policy_)
-        if certificate is not None and self._is_plain_risk:
-            return RiskCertificate(certificate)
-        return certificate
+        now, shown = self._read_certificate(), self._certificate
+        # The same object while nothing has changed, so that a user's entries stay.
+        return shown if says_the_same(now, shown) else now
 
     @certificate_.setter
     def certificate_(self, certificate: dict[str, Any] | None) -> None:
-        self.fitted_policy_.certificate_ = certificate
+        self.fitted_policy_.certificate_, self._certificate = certificate, None
 
     @property
     def threshold_(self) -> float | Floats:
@@ -539,6 +540,15 @@ class SelectiveClassifier(
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         super().__setstate__(upgrade_state(state))
+        if (stored := state.get("certificate_")) is not None:
+            self._certificate = certificate = self.certificate_
+            for key, value in stored.items():  # A user may have added entries.
+                (certificate or {}).setdefault(key, value)
+
+    def _read_certificate(self) -> Certificate | None:
+        certificate = certificate_of(self.fitted_policy_)
+        is_short = certificate is not None and self._is_plain_risk
+        return RiskCertificate(certificate) if is_short else certificate
 
     def _own_transformer(self) -> Estimator | None:
         """The uncertainty, if it is fitted apart from the classifier."""

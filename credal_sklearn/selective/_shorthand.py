@@ -4,7 +4,6 @@ import re
 from typing import Any
 
 import numpy as np
-from sklearn.base import clone
 from sklearn.frozen import FrozenEstimator
 
 from .._utils.caller import warn_caller
@@ -19,6 +18,7 @@ from ..policies import (
     Risk,
     Threshold,
     copy_fitted,
+    copy_unfitted,
 )
 
 _WAYS = ("threshold", "coverage", "risk", "abstain_cost", "policy")
@@ -71,12 +71,7 @@ def _copy_policy(selective: Estimator) -> Policy:
         )
     if isinstance(selective.policy, FrozenEstimator):
         return copy_fitted(policy, adds_referrals=selective.novelty is not None)
-    if "menu" in (policy.certificate_ or {}):
-        warn_caller(
-            "This policy was chosen from a menu, and will be fitted again. On the "
-            "menu's rows that voids its promise: give it as FrozenEstimator(policy)."
-        )
-    return clone(policy)
+    return copy_unfitted(policy)
 
 
 class RiskCertificate(Certificate):

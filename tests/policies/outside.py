@@ -40,7 +40,7 @@ class FixedSteps(Policy):
             n_calibration=[cell.size for cell in cells],
         )
 
-    def thresholds(self, predictions, segments):
+    def give_thresholds(self, predictions, segments):
         return self.limits_[segments]
 
     def apply_rule(self, predictions, segments):

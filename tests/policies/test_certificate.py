@@ -3,11 +3,13 @@
 import copy
 import json
 import pickle
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 import skops.io
 from sklearn.base import clone
+from sklearn.naive_bayes import GaussianNB
 
 from credal_sklearn import Predictions, __version__
 from credal_sklearn.policies import (
@@ -144,3 +146,30 @@ def test_html_keeps_a_users_text_as_text():
     assert "not exact" in html
     assert "<td>&lt;b&gt;x&lt;/b&gt;</td>" in html
     assert "<li>&lt;script&gt;</li>" in html
+
+
+class Hoarding(FixedSteps):
+    def calibrate(self, rows):
+        super().calibrate(rows)
+        self.notes_ = SimpleNamespace(kinds={"a", "b"}, model=GaussianNB())
+        self.notes_.itself = self.notes_
+        self.odd_ = np.array([[1], [2, 3], object()], dtype=object)
+
+    def fit(self, predictions, y):
+        super().fit(predictions, y).n_rows_ = len(y)
+        return self
+
+
+@pytest.mark.parametrize(
+    "edit",
+    [
+        lambda p: p.notes_.kinds.add("c"),
+        lambda p: p.notes_.model.fit([[0], [1]], [0, 1]),
+        lambda p: p.odd_[0].append(1),
+    ],
+)
+def test_a_users_odd_attributes_void_it_only_when_edited(edit):
+    policy = copy.deepcopy(Hoarding().fit(LOGGED, Y).fit(LOGGED[1:], Y[1:]))
+    assert policy.certificate_["exact"]
+    edit(policy)
+    assert not policy.certificate_["exact"]

@@ -178,8 +178,11 @@ def test_a_risk_is_for_the_rows_that_are_left():
     marked = Predictions.from_proba(LOGGED.proba, must_refer=marks)
     policy = Risk(0.25).fit(marked, Y)
     assert policy.threshold_ == Risk(0.25).fit(LOGGED[~marks], Y[~marks]).threshold_
-    with pytest.raises(ValueError, match="have no must_refer"):
-        policy.decide(LOGGED)
+    for fitted in policy, Recall(0.8).fit(marked, Y):
+        with pytest.raises(ValueError, match="have no must_refer"):
+            fitted.decide(LOGGED)
+    with pytest.warns(UserWarning, match="It has 0 calibration rows"):
+        Risk(0.25).fit(marked[marks], Y[marks])
     with pytest.warns(UserWarning, match="no proof for the rows that are left"):
         Risk(0.25).fit(LOGGED, Y).decide(marked)
     assert Recall(0.8).fit(LOGGED, Y).decide(marked).abstained[marks].all()

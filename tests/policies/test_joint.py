@@ -207,3 +207,17 @@ def test_a_menu_refuses_what_it_has_not_certified():
     for risks in 0.1, [], [5]:
         with pytest.raises(ValueError, match="risks must be"):
             RiskMenu(risks).fit(LOGGED, Y)
+
+
+def test_a_shared_limit_is_not_laid_at_one_risks_door():
+    reason = Joint([Risk(0.3), Risk(0.1)]).fit(LOGGED, Y).explain(LOGGED)["reason"]
+    loose, tight = next(filter(None, reason)).split(". ")
+    assert loose.endswith("that the risks need together")
+    assert tight.endswith("that a risk of 10% needs")
+
+
+@pytest.mark.parametrize("around", [Shortlist, lambda policy: Joint([policy])])
+def test_a_choice_is_not_fitted_again_in_silence(around):
+    chosen = RiskMenu([0.1, 0.15]).fit(LOGGED, Y).choose(0.15)
+    with pytest.warns(UserWarning, match="chosen from a menu will be fitted again"):
+        around(chosen).fit(LOGGED, Y)

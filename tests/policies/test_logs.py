@@ -73,8 +73,31 @@ def test_a_score_finer_than_rounding_keeps_its_threshold_and_says_so():
     policy = Risk(0.05).fit(logged, np.arange(1000) >= 800)
     assert 800 <= (~policy.decide(logged).abstained).sum() < 840
     assert (~policy.decide(logged).abstained).sum() == policy.certificate_["n_accepted"]
-    assert policy.certificate_["needs_float64"]
-    assert "needs_float64" not in Risk(0.2).fit(*make_population(500)).certificate_
+    assert "must be given the scores unrounded" in policy.certificate_["promise"]
+    assert (
+        "unrounded" not in Risk(0.2).fit(*make_population(500)).certificate_["promise"]
+    )
+    sure = Predictions.from_proba(np.c_[scores, 1 - scores])
+    policy = Recall({0: 0.9}).fit(sure, [0] * 1000)
+    assert "unrounded" in policy.certificate_["promise"]
+    assert_array_equal(policy.decide(sure).abstained, scores >= policy.min_proba_[0])
+
+
+@pytest.mark.parametrize("scale", [lambda k: k * 1e-6, lambda k: 1 - 10.0 ** -(k + 5)])
+def test_a_few_small_levels_are_no_tie(scale):
+    levels = np.arange(1000) % 10
+    logged = Predictions.from_confidence(scale(levels))
+    for policy in Risk(0.05), Coverage(0.5):
+        assert_array_equal(
+            policy.fit(logged, levels > 4).decide(logged).abstained, levels < 5
+        )
+
+
+def test_a_threshold_that_was_set_is_applied_to_the_letter():
+    logged = Predictions([0, 1], [0, 0, 0], [1e-9, 1e-7, 0.5])
+    policy = Coverage(0.5).fit(logged, [0, 0, 0])
+    policy.threshold_ = 1e-8
+    assert policy.decide(logged).abstained.tolist() == [False, True, True]
 
 
 def decide(rule, score, proba, label, segment):

@@ -1,5 +1,7 @@
 """A user's policy is treated as a built-in one, and a fitted one can be frozen."""
 
+import pickle
+
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
@@ -181,9 +183,7 @@ def test_a_frozen_policy_is_kept_as_it_is(rows, frozen, data):
     )
     model.threshold_ = 1
     assert chosen.certificate_["exact"]
-    with pytest.warns(
-        UserWarning, match="chosen from a menu, and will be fitted again"
-    ):
+    with pytest.warns(UserWarning, match="chosen from a menu will be fitted again"):
         fit(rows, chosen, frozen)
 
 
@@ -212,3 +212,24 @@ def test_one_score_under_two_names(rows):
     model = fit(rows, Risk(0.2))  # With three classes they are two scores.
     with pytest.raises(ValueError, match="Choose the same uncertainty"):
         model.fitted_policy_.decide(Predictions.from_proba(model.predict_proba(X)))
+
+
+def test_a_frozen_policy_is_held_against_the_rows_that_it_is_given(rows, frozen):
+    X, y = rows
+    forest = FrozenEstimator(CredalRandomForestClassifier(3, random_state=0).fit(X, y))
+    leaked = Risk(0.05).fit(predict_details(forest, X), y)
+    with pytest.raises(ValueError, match="the calibration rows are not new"):
+        fit(rows, FrozenEstimator(leaked), forest)
+    other = FrozenEstimator(GaussianNB().fit(X, (y + 1) % 3))
+    for policy in Risk(0.15), Recall({0: 0.9}):
+        policy.fit(predict_details(frozen, X), y)
+        assert fit(rows, FrozenEstimator(policy), frozen).certificate_["exact"]
+        with pytest.warns(UserWarning, match="fitted for another model"):
+            assert not fit(rows, FrozenEstimator(policy), other).certificate_["exact"]
+
+
+def test_a_users_entry_stays_in_the_models_certificate(data):
+    model = SelectiveClassifier(GaussianNB(), risk=0.5, random_state=0).fit(*data[:2])
+    model.certificate_["signed"] = "by the board"
+    assert pickle.loads(pickle.dumps(model)).certificate_["signed"] == "by the board"
+    assert "signed" not in model.fit(*data[:2]).certificate_

@@ -70,3 +70,10 @@ def test_too_few_rows_for_the_share_and_a_bad_share(data):
         SelectiveClassifier(GaussianNB(), novelty=0.001).fit(*data[:2])
     with pytest.raises(ValueError, match="novelty must be a number"):
         SelectiveClassifier(GaussianNB(), novelty=5).fit(*data[:2])
+
+
+def test_a_frozen_recall_that_counted_on_other_referrals(population, frozen):
+    policy = FrozenEstimator(fit(population, frozen, policy=Recall(0.8)).fitted_policy_)
+    assert not fit(population, frozen, policy=policy).certificate_["exact"]
+    with pytest.raises(ValueError, match="have no must_refer"):
+        SelectiveClassifier(frozen, policy=policy).fit(*population)
