@@ -12,6 +12,7 @@ from .._utils.arrays import blocks
 from .._utils.typing import Bools, Floats, Ints
 from .._utils.validation import as_column
 from ._bets import Bets, play
+from ._locks import locked
 
 _N_STRETCHES = 512
 _HIGHEST = log(1e300)
@@ -34,6 +35,7 @@ class BaseMonitor(BaseEstimator):
         return self.alarm_at_ is not None
 
     @property
+    @locked
     def history_(self) -> tuple[Ints, Floats]:
         """The rows seen after each of up to 512 stretches, and its highest evidence."""
         if not self.n_seen_:
@@ -41,6 +43,10 @@ class BaseMonitor(BaseEstimator):
         stride = _stride(self.n_seen_)
         ends = np.arange(stride, self.n_seen_ + stride, stride).clip(max=self.n_seen_)
         return ends, np.exp(self._peaks[: len(ends)].clip(max=_HIGHEST))
+
+    @locked
+    def __getstate__(self) -> dict[str, Any]:
+        return dict(super().__getstate__())  # Other threads may go on meanwhile.
 
     def _start(self, bets: Bets, capital: float = 1.0) -> None:
         self._bets, self._capital, self._started_with = bets, capital, self.get_params()

@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike
 from .._utils.validation import atomic_fit, check_number
 from ._base import BaseMonitor, as_stream
 from ._bets import place_bets
+from ._locks import locked
 
 _ODDS_RATIOS = [1.1, 1.3, 1.7, 2.5, 4, 8, 30]
 
@@ -39,6 +40,7 @@ class RiskMonitor(BaseMonitor):
     See Also
     --------
     review_queue : Draws the random audit that supplies the labels.
+    ErrorBudget : Acts on the audit, and bounds the errors under any drift.
     ShiftMonitor : Needs no labels.
     credal_sklearn.plot.EvidenceDisplay : Draws the evidence.
 
@@ -69,6 +71,7 @@ class RiskMonitor(BaseMonitor):
         self.risk = risk
         self.confidence = confidence
 
+    @locked
     @atomic_fit
     def update(self, wrong: ArrayLike) -> Self:
         """Take the next rows whose labels have arrived, in a batch or one at a time.

@@ -11,6 +11,7 @@ from .._utils.typing import Floats
 from .._utils.validation import atomic_fit, check_number
 from ._base import BaseMonitor, as_stream
 from ._bets import place_bets
+from ._locks import locked
 
 _ODDS_RATIOS = [1.4, 3.5, 20]
 # The shares of the reference that lie beyond the cuts, on either side.
@@ -20,6 +21,8 @@ _BOUNDED = np.r_[
     _TAILS, 0.002, 0.005, 0.02, 0.035, 0.075, 0.1, 0.15, 0.3, 0.4, 0.6, 0.7, 0.9
 ]
 _MIN_ROWS = 10
+# More than float32, six decimals or six digits can do to a score of up to 1.
+_ROUNDING = 1e-5
 
 
 class ShiftMonitor(BaseMonitor):
@@ -63,6 +66,9 @@ class ShiftMonitor(BaseMonitor):
     half. A shift that stays within those rates is never seen: with 200 reference rows,
     the share above the median must pass 0.61, and with 2,000 rows 0.54.
 
+    A score that differs from a cut only as float32 or six decimals would make it counts
+    as equal to it, so the reference and the stream may be logged in different ways.
+
     References
     ----------
     .. [1] A. Podkopaev and A. Ramdas, "Tracking the risk of a deployed model and
@@ -83,6 +89,7 @@ class ShiftMonitor(BaseMonitor):
     def __init__(self, *, confidence: float = 0.95) -> None:
         self.confidence = confidence
 
+    @locked
     @atomic_fit
     def fit(self, scores: ArrayLike) -> Self:
         """Learn the usual scores, and forget any stream so far.
@@ -111,6 +118,7 @@ class ShiftMonitor(BaseMonitor):
         self._start(place_bets(self.rates_, _ODDS_RATIOS), capital=0.5)
         return self
 
+    @locked
     @atomic_fit
     def update(self, scores: ArrayLike) -> Self:
         """Take the next rows' scores, in a batch or one at a time.
@@ -126,10 +134,21 @@ class ShiftMonitor(BaseMonitor):
             The monitor.
         """
         check_is_fitted(self, "cuts_")
-        sides, cuts = self.sides_[:, None], self.cuts_[:, None]
+        sides = self.sides_[:, None]
+        limits = (self.sides_ * self.cuts_ + _tolerances(self.cuts_))[:, None]
         stream = as_stream(scores, "scores", "numbers")
-        self._observe(stream, lambda scores: sides * scores > sides * cuts)
+        self._observe(stream, lambda scores: sides * scores > limits)
         return self
+
+
+def _tolerances(cuts: Floats) -> Floats:
+    """How far past each cut a score still ties with it. That only lowers the counts."""
+    is_finite = np.isfinite(cuts)
+    tolerances = _ROUNDING * np.where(is_finite, np.abs(cuts).clip(min=1), 0)
+    distinct = np.unique(cuts[is_finite])
+    # Many values within such a span are a score finer than rounding, and no tie.
+    most = np.ptp(distinct) / 100 if len(distinct) > 4 else np.inf
+    return tolerances.clip(max=most)
 
 
 def _upper_tails(reference: Floats, level: float) -> tuple[Floats, Floats]:

@@ -1,4 +1,5 @@
 import pickle
+from concurrent.futures import ThreadPoolExecutor
 from itertools import product
 
 import numpy as np
@@ -180,3 +181,37 @@ def test_misuse_is_named(misuse, message):
 def test_a_shift_needs_a_reference():
     with pytest.raises(NotFittedError):
         ShiftMonitor().update([1.0])
+
+
+@pytest.mark.parametrize(
+    "values", [[0.1, 0.3, 0.7], [1 / 3], [-1e4 / 7, 2 / 3, np.inf]]
+)
+@pytest.mark.parametrize(
+    "log",
+    [
+        lambda v: v.astype(np.float32),
+        lambda v: v.round(6),
+        lambda v: [float(f"{value:g}") for value in v],
+    ],
+    ids=["float32", "six decimals", "six digits"],
+)
+def test_a_tie_that_a_log_has_rounded_is_no_shift(rng, values, log):
+    usual, stream = rng.choice(values, 1000), rng.choice(values, 1000)
+    expected = state(ShiftMonitor().fit(usual).update(stream))
+    assert expected[0] is None
+    assert state(ShiftMonitor().fit(log(usual)).update(stream)) == expected
+    assert state(ShiftMonitor().fit(usual).update(log(stream))) == expected
+
+
+@pytest.mark.parametrize(("centre", "scale"), [(0, 1e-9), (1e9, 1)])
+def test_a_shift_finer_than_rounding_is_seen(rng, centre, scale):
+    monitor = ShiftMonitor().fit(rng.normal(centre, scale, 1000))
+    assert monitor.update(rng.normal(centre + scale, scale, 300)).alarm_
+
+
+@BOTH
+def test_threads_lose_no_rows(case, rng):
+    monitor, stream = case(rng)
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(monitor.update, [stream] * 24))
+    assert monitor.n_seen_ == 24 * len(stream)
