@@ -1,13 +1,13 @@
 """Choosing the rows that people look at."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from numbers import Integral
 
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.utils import check_random_state
 
-from .._utils.typing import Ints, Seed
+from .._utils.typing import Bools, Floats, Ints, Seed
 from .._utils.validation import as_column
 from ..predictions import Predictions, check_predictions
 
@@ -25,10 +25,14 @@ class ReviewQueue:
     waiting : ndarray of int
         Rows that the policy abstained on and that found no room, worst first. To answer
         them would void its promise.
+    label_probability : ndarray of shape (n_rows,), default=None
+        For each row of the batch, the chance that it had of going to a person: 1 if it
+        is referred, the audit's share if it is answered, and 0 if it waits.
 
     See Also
     --------
     review_queue : Makes one.
+    even_sample : Turns a log of queues into rows to calibrate on.
 
     Examples
     --------
@@ -42,6 +46,15 @@ class ReviewQueue:
     referred: Ints
     audited: Ints
     waiting: Ints
+    label_probability: Floats | None = field(default=None, repr=False)
+
+    @property
+    def drawn(self) -> Bools:
+        """For each row of the batch, whether it is referred or audited."""
+        if self.label_probability is None:
+            raise AttributeError("drawn needs the queue's label_probability.")
+        rows = np.arange(len(self.label_probability))
+        return np.isin(rows, self.referred) | np.isin(rows, self.audited)
 
 
 def review_queue(
@@ -66,13 +79,15 @@ def review_queue(
         labels say whether a promise holds.
     abstained : array-like of bool, of shape (n_rows,), default=None
         A policy's abstentions. They go ahead of all other rows, and are never audited.
+        So it is with the rows that ``predictions`` must refer.
     random_state : int, RandomState instance or None, default=None
         Seeds the audit.
 
     Returns
     -------
     ReviewQueue
-        Positions in ``predictions``: ``referred``, ``audited`` and ``waiting``.
+        Positions in ``predictions``: ``referred``, ``audited`` and ``waiting``; and
+        each row's ``label_probability``.
 
     See Also
     --------
@@ -103,8 +118,12 @@ def review_queue(
             f"abstained must hold a boolean for each of the {len(predictions)} rows; "
             f"got {len(flags)} values of dtype {flags.dtype}."
         )
+    if predictions.must_refer is not None:
+        flags = (flags == 1) | predictions.must_refer
     order = np.lexsort((-predictions.uncertainty, flags == 0))
     n_held = max(n, np.count_nonzero(flags))
     answered = np.sort(order[n_held:])
     audited = check_random_state(random_state).permutation(answered)[:audit]
-    return ReviewQueue(order[:n], np.sort(audited), order[n:n_held])
+    chances = np.zeros(len(predictions))
+    chances[order[:n]], chances[answered] = 1, len(audited) / max(len(answered), 1)
+    return ReviewQueue(order[:n], np.sort(audited), order[n:n_held], chances)

@@ -24,11 +24,8 @@ def test_exactly_n_rows_worst_first_whatever_the_ties(n):
 def test_abstentions_go_first_and_are_never_answered(n, referred, waiting, audited):
     abstained = pd.Series(np.isin(range(8), [0, 3, 4]), index=range(8, 0, -1))
     queue = review_queue(DAY, n, audit=9, abstained=abstained)
-    assert [rows.tolist() for rows in vars(queue).values()] == [
-        referred,
-        audited,
-        waiting,
-    ]
+    found = queue.referred, queue.audited, queue.waiting
+    assert [rows.tolist() for rows in found] == [referred, audited, waiting]
 
 
 def test_every_answered_row_is_as_likely_to_be_audited():
