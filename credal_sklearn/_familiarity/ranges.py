@@ -17,6 +17,7 @@ from .selection import used_columns
 
 TAIL = 0.01  # The share of values on each side of a usual range.
 _MIN_ROWS, _MAX_ROWS = 20, 10_000
+_ROUNDING = 1e-7  # A number is the same in single and in double precision.
 _HUGE = 1e150  # Its square is still a float.
 
 # For each row, the name of a column or None, and words about it.
@@ -103,8 +104,10 @@ def excesses(ranges: Ranges, numbers: Floats) -> Floats:
     As in the forests' boxes, an unusual gap counts one, and any departure from a
     constant column ten.
     """
+    low, high = ranges["low"], ranges["high"]
     with np.errstate(over="ignore"):
-        beyond = np.maximum(ranges["low"] - numbers, numbers - ranges["high"]).clip(0)
+        low, high = low - _ROUNDING * abs(low), high + _ROUNDING * abs(high)
+        beyond = np.maximum(low - numbers, numbers - high).clip(0)
         excess = 10.0 * (beyond != 0)
         np.divide(beyond, ranges["spread"], out=excess, where=ranges["spread"] > 0)
     return np.where(np.isnan(numbers), ranges["complete"], excess)

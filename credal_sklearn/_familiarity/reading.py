@@ -1,6 +1,7 @@
 """The columns that reach the classifier, as numbers and as codes of categories."""
 
 from collections import Counter
+from datetime import date, time, timedelta
 from typing import NamedTuple, TypedDict
 
 import numpy as np
@@ -44,8 +45,9 @@ def check_table(X: Data) -> Data:
     shape = X.shape if hasattr(X, "shape") else np.array(X, dtype=object).shape
     if len(shape) != 2:
         raise ValueError(
-            f"novelty needs a table of rows and columns; got X of shape {shape}. Turn "
-            "texts or images into columns of numbers before they are given as X."
+            f"novelty needs a table of rows and columns; got X of shape {shape}. "
+            "Reshape your data if it is one row or column. Turn texts or images into "
+            "columns of numbers before they are given as X."
         )
     return as_table(X)
 
@@ -83,12 +85,17 @@ def fit_layout(model: Estimator, table: Data) -> Layout:
 
 def read_rows(layout: Layout, table: Data) -> Rows:
     """The numbers and the codes of a result of `check_table`."""
+    places = _locate(layout, table, layout["numeric"])
+    if len(places) == table.shape[1] and hasattr(table, "columns"):
+        # Taking a frame's columns one by one would be most of the cost of a row.
+        matrix = np.asarray(table)
+        table = matrix if is_matrix(matrix) else table
     if is_matrix(table) and not layout["levels"]:
-        numbers = dense_columns(table, _locate(layout, table, layout["numeric"]))
+        numbers = dense_columns(table, places)
         return Rows(numbers, np.empty((len(numbers), 0), dtype=int))
     columns = read_columns(table.toarray() if issparse(table) else table)
     numbers = np.empty((table.shape[0], len(layout["numeric"])))
-    for place, j in enumerate(_locate(layout, table, layout["numeric"])):
+    for place, j in enumerate(places):
         numbers[:, place] = read_numbers(columns[j], layout["untyped"][place])
     return Rows(numbers, _code(layout, table, columns))
 
@@ -133,4 +140,6 @@ def _locate(layout: Layout, table: Data, columns: Ints) -> Ints:
 
 
 def _holds_times(column: Column) -> bool:
+    if column.dtype == "object":
+        return any(isinstance(v, date | time | timedelta) for v in column.values)
     return column.dtype.startswith(("date", "time", "duration", "period"))

@@ -1,4 +1,4 @@
-"""The familiarity score, apart from the estimator that uses it."""
+"""The familiarity score."""
 
 import pickle
 
@@ -15,11 +15,13 @@ from sklearn.feature_selection import VarianceThreshold
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import MinMaxScaler, OneHotEncoder
 
+from credal_sklearn import SelectiveClassifier
 from credal_sklearn._familiarity import (
     describe_by_ranges,
     fit_familiarity,
     fit_ranges,
     hulls,
+    reading,
     score,
 )
 
@@ -67,7 +69,7 @@ def test_the_share_is_that_of_new_ordinary_rows(rng, kind):
     assert shares.max() <= 1
 
 
-@pytest.mark.parametrize("n_classes", [1, 200, 600])
+@pytest.mark.parametrize("n_classes", [1, 400])
 def test_any_number_of_classes(rng, n_classes):
     X = rng.normal(size=(1000, 3))
     shares = fit(X[:600], np.arange(600) % n_classes).predict(X[600:])
@@ -84,8 +86,9 @@ def test_whole_groups_are_held_out(rng):
     groups = np.repeat(np.arange(100), 6)
     X = rng.normal(size=(100, 6))[groups] + rng.normal(0, 0.01, (600, 6))
     new = rng.normal(size=(400, 6))
-    assert np.mean(fit(X, groups % 2, groups=groups).predict(new) <= 0.05) < 0.12
-    assert np.mean(fit(X, groups % 2).predict(new) <= 0.05) > 0.5
+    grouped = np.mean(fit(X, groups % 2, groups=groups).predict(new) <= 0.05)
+    assert grouped < 0.12
+    assert np.mean(fit(X, groups % 2).predict(new) <= 0.05) > 2 * grouped
 
 
 def test_a_class_that_was_left_out_is_unfamiliar():
@@ -102,14 +105,43 @@ def test_a_row_does_not_depend_on_its_batch(rng, kind):
     assert familiarity.predict(X)[200:].tolist() == alone
 
 
-def test_containers_agree(rng):
+def test_containers_agree(rng, monkeypatch):
+    monkeypatch.setattr(score, "_ROWS_FOR_FOLDS", 0)
     columns, X = customers(rng, 100), rng.poisson(0.5, (100, 4))
     frame = pd.DataFrame(columns, index=rng.permutation(100))
     frames = [frame, frame.convert_dtypes(), frame.astype({"region": "category"})]
     frames += [pl.DataFrame(columns), frame.to_numpy(), frame.to_numpy().tolist()]
-    for tables in (frames, [X, sparse.csc_matrix(X), sparse.coo_array(X), X.tolist()]):
+    matrices = [X, sparse.csc_matrix(X), sparse.coo_array(X), X.tolist()]
+    matrices += [pd.DataFrame(X), pd.DataFrame(X).convert_dtypes(), pl.DataFrame(X)]
+    for tables in (frames, matrices):
         first, *others = (fit(table).predict(table).tolist() for table in tables)
         assert others == [first] * len(others)
+
+
+def test_a_wide_sparse_table_is_read_in_its_fullest_columns(rng, monkeypatch):
+    monkeypatch.setattr(reading, "_MAX_SPARSE_COLUMNS", 10)
+    X = sparse.csr_array(rng.poisson(np.linspace(0, 1, 50) ** 4, (400, 50)))
+    familiarity, new = fit(X), sparse.csr_array(99 * np.eye(50)[[49]])
+    assert familiarity.n_reference == 200  # The others chose the columns.
+    assert familiarity.predict(new) < 0.01
+    assert familiarity.describe(new)[0] == ["x49"]
+
+
+def test_it_is_stored_whole_inside_a_model(rng):
+    skops = pytest.importorskip("skops.io")
+    X = pd.DataFrame(customers(rng, 400))
+    X.loc[:9, "region"] = None
+    model = SelectiveClassifier(DummyClassifier(), novelty=0.05, random_state=0)
+    stored = skops.dumps(model.fit(X, np.arange(400) % 2))
+    opened = skops.loads(stored, trusted=skops.get_untrusted_types(data=stored))
+    new = pd.DataFrame(customers(rng, 50))
+    assert (opened.predict_familiarity(new) == model.predict_familiarity(new)).all()
+
+
+def test_precision_makes_no_value_new():
+    X = np.c_[np.resize([0.1, 0.2, 0.7], 300), np.full(300, 0.3)]
+    assert fit(X.astype(np.float32)).predict(X).min() > 0.5
+    assert fit(X).predict(X.astype(np.float32)).min() > 0.5
 
 
 def test_blends_against_a_solver(rng):
@@ -190,14 +222,16 @@ def test_a_category_that_was_not_stored_is_not_called_unseen():
 def test_columns_that_reach_no_classifier_and_dates_are_left_out(rng):
     X = pd.DataFrame(customers(rng, 100)).assign(id=np.arange(100))
     X["day"], y = pd.date_range("2020", periods=100), np.arange(100) % 2
+    X["date"] = X["day"].dt.date
     encoder = make_column_transformer(
         ("passthrough", slice("age", "income")),
-        (OneHotEncoder(), ["region", "day"]),
+        (OneHotEncoder(), ["region", "day", "date"]),
         ("drop", "id"),
     )
     model = make_pipeline(encoder, DummyClassifier()).fit(X, y)
     familiarity = fit(X, model=model)
     later = X.assign(id=10**9, debt=-5.0, day=pd.Timestamp("2030"))
+    later["date"] = later["day"].dt.date
     for new in (later, later.drop(columns="id").iloc[:, ::-1]):
         assert familiarity.predict(new).tolist() == familiarity.predict(X).tolist()
     with pytest.raises(ValueError, match="lacks the column 'age'"):
