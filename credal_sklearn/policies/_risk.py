@@ -20,7 +20,7 @@ from ._promises import (
     plain,
     share_confidence,
 )
-from ._rows import Calibration, Cell, given_per_row
+from ._rows import Calibration, Cell
 from ._tables import as_table
 from ._threshold import ThresholdPolicy
 from ._ties import threshold_is_fine
@@ -219,7 +219,7 @@ class Risk(ThresholdPolicy):
                     rows.predictions.uncertainty[cell.rows],
                     risk,
                     each,
-                    given_per_row(rows),
+                    (rows.predictions._n_given or 0) / cell.size,
                 )
             words.append(f"The policy abstains on {name}. {reason}")
         level = self.risk if isinstance(self.risk, Mapping) else f"{self.risk:g}"

@@ -230,11 +230,6 @@ def fingerprint(rows: Calibration) -> str:
     return f"{int(hashes.astype(np.uint64).sum()):016x}"
 
 
-def given_per_row(rows: Calibration) -> float:
-    """The rows that the outermost fit received, for each one of these."""
-    return (rows.predictions._n_given or 0) / max(len(rows), 1)
-
-
 def shuffled(n_rows: int) -> Ints:
     """An order that is the same in every fit, and owes nothing to the data."""
     return np.random.default_rng(n_rows).permutation(n_rows)

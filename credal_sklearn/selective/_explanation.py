@@ -50,17 +50,17 @@ def explain_rows(selective: Estimator, X: Data) -> dict[str, Any]:
     referred, thresholds = decisions.abstained, np.asarray(grounds["threshold"])
     reasons, columns = list(grounds["reason"]), [None] * len(found)
 
-    # A forest's own novelty, or a novelty score, acts through the threshold.
+    # A forest's own novelty, or a novelty score, adds to the rule's reason.
     is_above = referred & np.isfinite(thresholds) & (found.uncertainty > thresholds)
     is_scored = isinstance(thaw(scorer), NoveltyScorer)
     rows = np.flatnonzero(referred & is_widened | is_above & is_scored)
     for row, column, words in _describe_by_ranges(selective, X, rows):
         columns[row] = column
-        if is_above[row] and is_widened[row]:
+        if is_widened[row]:
             reasons[row] += "; it is unlike the training data" + f": {words}" * bool(
                 words
             )
-        elif is_above[row] and column is not None:
+        elif column is not None:
             reasons[row] += f"; {words}"
     if found.must_refer is not None and found.must_refer.any():
         rows = np.flatnonzero(found.must_refer)

@@ -30,10 +30,11 @@ X_train, X_new, y_train, y_new = train_test_split(X, y, random_state=0)
 encoder = make_column_transformer(
     (OneHotEncoder(handle_unknown="ignore"), ["purpose"]), remainder="passthrough"
 )
-forest = CredalRandomForestClassifier(50, min_samples_leaf=3, novelty=0.01)
+forest = CredalRandomForestClassifier(50, min_samples_leaf=3)
 model = SelectiveClassifier(
     make_pipeline(encoder, forest),
     policy=Recall({"default": 0.95}),
+    novelty=0.01,
     abstain_label="review",
     random_state=0,
 )

@@ -222,3 +222,9 @@ def test_the_three_causes_are_told_apart(rng):
         assert "seems reversed" in cause(-scores, luck < 0.4 * scores**2)
         assert "are too few" in cause(scores[:40], luck[:40] < 0.02 * scores[:40])
     assert "do not show whether" in cause(np.arange(20.0), np.arange(20) % 10 == 3)
+
+
+def test_advice_for_a_rare_class_counts_all_the_rows_that_it_takes():
+    labels = (np.arange(200) < 20).astype(int)
+    with pytest.warns(UserWarning, match="45 rows to calibrate on, or 450 rows given"):
+        Risk({1: 0.05}).fit(Predictions([0, 1], labels, np.arange(200)), labels)
