@@ -38,7 +38,11 @@ def imported_names(path):
     """The dotted name of all that a file imports when it runs."""
     package = path.relative_to(PACKAGE.parent).parts[:-1]
     tree = ast.parse(path.read_text(encoding="utf-8"))
-    tree.body = [n for n in tree.body if "if TYPE_CHECKING" not in ast.unparse(n)]
+    tree.body = [
+        node
+        for node in tree.body
+        if not (isinstance(node, ast.If) and ast.unparse(node.test) == "TYPE_CHECKING")
+    ]
     for node in ast.walk(tree):
         if isinstance(node, ast.Import):
             yield from (alias.name.split(".") for alias in node.names)
