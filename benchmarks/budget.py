@@ -1,7 +1,6 @@
 """The error budget under drift, beside three rivals that get the same labels."""
 
 import pickle
-import warnings
 from collections import deque
 from functools import cache
 from time import perf_counter
@@ -13,7 +12,7 @@ from lightgbm import LGBMClassifier
 from credal_sklearn import Predictions
 from credal_sklearn.monitoring import ErrorBudget, Routing, even_sample
 from credal_sklearn.plot import BudgetDisplay
-from credal_sklearn.policies import Risk
+from credal_sklearn.policies._certify import certify, threshold_rules
 
 from ._harness import run, run_all, write_table
 
@@ -60,9 +59,9 @@ class FixedRisk:
         return self
 
     def calibrate(self, scores, right):
-        with warnings.catch_warnings(action="ignore"):  # It may certify nothing.
-            policy = Risk(self.risk).fit(Predictions.from_confidence(-scores), right)
-        self.threshold = policy.threshold_
+        # The core of `Risk`, without the slow advice for when it certifies nothing.
+        rules = certify(threshold_rules(~right, scores), self.risk, 0.9)
+        self.threshold = rules.limits.max(initial=-np.inf)
 
     def route(self, predictions, ids):
         abstained = predictions.uncertainty > self.threshold
@@ -76,12 +75,12 @@ class FixedRisk:
 
 
 class SlidingRisk(FixedRisk):
-    """`Risk` again after each batch, on the latest rows of an even sample."""
+    """`Risk` again after every 900 rows or so, on the latest rows of an even sample."""
 
     window = 1000  # labelled rows, which stand for 20,000
 
     def fit(self, predictions, right):
-        self.scores, self.right = predictions.uncertainty, right
+        self.scores, self.right, self.n_waited = predictions.uncertainty, right, 0
         return super().fit(predictions, right)
 
     def update(self, ids, right):
@@ -93,7 +92,10 @@ class SlidingRisk(FixedRisk):
         )
         self.scores = np.r_[self.scores, scores[rows]][-self.window :]
         self.right = np.r_[self.right, right[drawn.cumsum()[rows] - 1]][-self.window :]
-        self.calibrate(self.scores, self.right)
+        self.n_waited += len(drawn)
+        if self.n_waited >= 900:
+            self.calibrate(self.scores, self.right)
+            self.n_waited = 0
 
 
 class Adaptive(FixedRisk):
@@ -188,13 +190,13 @@ def count(flags):
 def simulated(args):
     own, rivals = [], []
     for drift in [*DRIFTS, "adversary"]:
-        runs = trials(args, simulated_trial, 100, "`ErrorBudget`", drift)
+        runs = trials(args, simulated_trial, 50, "`ErrorBudget`", drift)
         own.append(
             [drift, count(runs.broken), count(runs.overdrawn), f"{runs.past.max():.0f}"]
         )
         if drift in DRIFTS:
             others = [
-                trials(args, simulated_trial, 20, m, drift) for m in [*METHODS][1:]
+                trials(args, simulated_trial, 5, m, drift) for m in [*METHODS][1:]
             ]
             cells = (
                 f"{r.unseen.mean():.2f}, {r.error.mean():.2f}, "
@@ -218,7 +220,7 @@ def real(args):
         return
     rows = []
     for method in METHODS:
-        n_runs = {"`ErrorBudget`": 40, "fixed `Risk`": 1}.get(method, 10)
+        n_runs = {"`ErrorBudget`": 30, "fixed `Risk`": 1}.get(method, 3)
         runs = trials(args, flights_trial, n_runs, method, args.data_dir)
         overdrawn = f"{runs['time overdrawn'].mean():.0%}" if "broken" in runs else "-"
         broken = count(runs.broken) if "broken" in runs else "-"

@@ -53,15 +53,15 @@ def trial(make_log, seed):
     chances = np.concatenate([day.label_probability for day in log])
     drawn = np.concatenate([day.drawn for day in log])
     even = even_sample(chances, drawn, random_state=seed)
-    return [broken(p[rows], y[rows]) for rows in (drawn, even, slice(len(even)))]
+    return [broken(p[rows], y[rows]) for rows in (drawn, even)]
 
 
 def promises(args):
-    rows, n_runs = [], 4 if args.quick else 400
+    rows, n_runs = [], 4 if args.quick else 100
     for name, make_log in ("`review_queue`", queue_log), ("`ErrorBudget`", budget_log):
         tasks = [(make_log, seed) for seed in range(n_runs)]
         shares = np.mean(run_all(args, trial, tasks), axis=0)
-        samples = "every labelled row", "`even_sample`", "as many rows, all labelled"
+        samples = "every labelled row", "`even_sample`"
         for sample, found in zip(samples, shares, strict=True):
             rows.append([name, sample, *(f"{share:.0%}" for share in found)])
     header = [

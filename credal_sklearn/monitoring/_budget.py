@@ -232,9 +232,8 @@ class ErrorBudget(BaseEstimator):
         ledger["touched"][slots[slots >= 0]] = start + len(new)
         if len(new):
             ledger.forget(start, self.remember)
-            ledger.add(
-                [keys[i] for i in new.tolist()], label=rows.columns[new], **fates
-            )
+            fresh = keys if len(new) == len(keys) else [keys[i] for i in new]
+            ledger.add(fresh, label=rows.columns[new], **fates)
             self._has_own_ids |= ids is not None
             self._account.n_routed += len(new)
             self._account.n_answered += int(fates["answered"].sum())

@@ -54,9 +54,9 @@ def _plain(key: Any) -> Hashable:
 
 def first_places(ids: list[Hashable]) -> Ints:
     """For each id, the place at which it first occurs."""
-    places = dict(zip(reversed(ids), range(len(ids) - 1, -1, -1), strict=True))
-    if len(places) == len(ids):
+    if len(set(ids)) == len(ids):
         return np.arange(len(ids))
+    places = dict(zip(reversed(ids), range(len(ids) - 1, -1, -1), strict=True))
     return np.fromiter(map(places.get, ids), np.intp, len(ids))
 
 

@@ -22,7 +22,7 @@ _SPEND_OVER, _REPAY_OVER, _PAST = 40_000, 10_000, 100_000
 _MOST_OVER_RISK = 1.5  # No slack buys a batch whose expected error is higher.
 # As shares of the reserve: how near the line counts as debt, the slack that is built up
 # again after a loss, and the most that is saved.
-_MARGIN, _CUSHION, _MOST_SLACK = 0.15, 0.2, 2
+_MARGIN, _CUSHION, _MOST_SLACK = 0.1, 0.2, 2
 _BLIND = 1000  # After this many rows with no label, some are answered to get one.
 
 
