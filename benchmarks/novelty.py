@@ -110,7 +110,7 @@ def mixed_table(X, y, seed):
 
 
 def compare(args):
-    n_splits, n_absent = (1, 1) if args.quick else (4, 10)
+    n_splits, n_absent = (1, 1) if args.quick else (3, 10)
     means = defaultdict(dict)
     for name in DATA_SETS:
         X, y = load(name, args.data_dir)

@@ -19,6 +19,7 @@ _N_LANDMARKS = 3000
 _N_NEIGHBORS = 50
 _N_CLASSES = 3  # Only those with the nearest rows are tried.
 _PENALTY = 0.05
+_TINY = 1e-12  # All smaller distances are ties.
 
 
 class Hulls(TypedDict):
@@ -52,7 +53,10 @@ def fit_hulls(rows: Rows, truth: Ints) -> Hulls:
 
 
 def hull_distances(hulls: Hulls, rows: Rows) -> Floats:
-    """The squared distance of each row from the class that it is nearest to."""
+    """The squared distance from the nearest class, over the fourth root of the next's.
+
+    A row that is far from its class, but much farther from the others, is less strange.
+    """
     points = place(hulls["space"], rows)
     distances = np.empty(len(points))
     # Long blocks keep down the turns of the loop over classes.
@@ -69,7 +73,7 @@ def blend_distances(offsets: Floats) -> Floats:
     """
     gram = (offsets @ offsets.transpose(0, 2, 1)).astype(float)
     diagonal = np.einsum("nkk->nk", gram)
-    diagonal += _PENALTY * diagonal.mean(axis=1, keepdims=True) + 1e-12
+    diagonal += _PENALTY * diagonal.mean(axis=1, keepdims=True) + _TINY
     return 1 / np.linalg.solve(gram, np.ones((*diagonal.shape, 1))).sum(axis=(1, 2))
 
 
@@ -80,11 +84,12 @@ def _nearest_hull(hulls: Hulls, points: Floats) -> Floats:
     remoteness += hulls["squares"]
     by_class = np.minimum.reduceat(remoteness, bounds[:-1], axis=1)
     tried = np.argsort(by_class, axis=1, kind="stable")[:, :_N_CLASSES]
-    least = np.full(len(points), np.inf)
+    distances = np.empty(tried.shape)
     for k in np.unique(tried):
-        rows, own = np.flatnonzero((tried == k).any(axis=1)), slice(*bounds[k : k + 2])
+        (rows, turns), own = np.nonzero(tried == k), slice(*bounds[k : k + 2])
         count = min(_N_NEIGHBORS, own.stop - own.start)
         nearest = np.argpartition(remoteness[rows, own], count - 1, axis=1)[:, :count]
         offsets = landmarks[own][nearest] - points[rows, None]
-        least[rows] = np.minimum(least[rows], blend_distances(offsets))
-    return least
+        distances[rows, turns] = blend_distances(offsets)
+    least_two = np.sort(distances, axis=1)[:, :2].clip(_TINY)
+    return least_two[:, 0] / np.sqrt(np.sqrt(least_two[:, -1]))

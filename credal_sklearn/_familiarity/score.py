@@ -1,7 +1,7 @@
 """The share of ordinary rows that are at least as strange as a row.
 
-A row shows three signs of being strange: its distance from every class, a number beyond
-all that its column has held, and a category not seen before. Each is turned into the
+A row shows three signs of being strange: its distance from every class, a number well
+beyond all that its column has held, and a category not seen before. Each becomes the
 share of ordinary rows that show as much of it, and the shares are multiplied. Ordinary
 rows are the training rows, each measured with its fold left out.
 """
@@ -45,6 +45,7 @@ _MIN_ROWS, _MAX_ROWS = 10, 10_000
 _N_FOLDS = 10
 _ROWS_FOR_FOLDS = 4000
 _FEW_LEVELS = 32
+_MARGIN = 0.5  # standard deviations
 _COMBINATION = "no single value is far from the usual, but the combination is unusual"
 
 
@@ -140,7 +141,7 @@ class Familiarity:
         that. A number beyond the extremes is what the score counts, so it comes first.
         """
         excess = excesses(self.usual, rows.numbers).clip(max=1e300)
-        beyond = excesses(self.known["extremes"], rows.numbers).clip(max=1e300)
+        beyond = _beyond(self.known, rows).clip(max=1e300)
         far = np.where(excess >= 1, 1 - 1 / (1 + excess), 0)
         return np.where(beyond > 0, 1 + beyond, far)
 
@@ -238,9 +239,15 @@ def _measure(known: Known, rows: Rows) -> Signs:
         unknown[:, place] |= counts[rows.codes[:, place]] == 0
     return Signs(
         hull_distances(known["hulls"], rows),
-        excesses(known["extremes"], rows.numbers).max(axis=1, initial=0),
+        _beyond(known, rows).max(axis=1, initial=0),
         unknown,
     )
+
+
+def _beyond(known: Known, rows: Rows) -> Floats:
+    """How far each number is beyond the extremes. Ordinary rows often are, a little."""
+    excess = excesses(known["extremes"], rows.numbers)
+    return np.where(excess >= _MARGIN, excess, 0)
 
 
 def _strangeness(ordinary: Ordinary, signs: Signs, is_among: bool = False) -> Floats:
