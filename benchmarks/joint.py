@@ -9,6 +9,7 @@ from mapie.risk_control import (
     BinaryRisk,
     positive_predictive_value,
 )
+from scipy.special import expit
 from sklearn.base import clone
 from sklearn.datasets import load_digits
 from sklearn.ensemble import ExtraTreesClassifier
@@ -139,21 +140,20 @@ LEVELS = [0.01, 0.02, 0.05]
 
 
 def menu_trial(n_rows, n_times):
-    """Scores that are the true chance of error, which is 0.005 + 0.4 u³."""
+    """A calibrated model of two classes, whose log-odds have a spread of 5."""
     rng, found = np.random.default_rng(0), []
+    population = np.sort(expit(-np.abs(rng.normal(0, 5, 1_000_000))))
+    risks = np.append(0, population.cumsum() / np.arange(1, len(population) + 1))
     for _ in range(n_times):
-        u = rng.random(n_rows)
-        logged, right = Predictions.from_confidence(-u), rng.random(n_rows) > error(u)
+        chances = rng.choice(population, n_rows)
+        logged = Predictions.from_confidence(-chances)
+        right = rng.random(n_rows) > chances
         menu = fit_quietly(RiskMenu(LEVELS), logged, right)
         alone = [fit_quietly(Risk(level), logged, right).threshold_ for level in LEVELS]
-        shares = np.clip([alone, menu.table_["threshold"]], 0, 1)
-        is_false = (shares > 0) & (0.005 + 0.1 * shares**3 > LEVELS)
-        found.append([*shares.ravel(), *is_false.any(axis=1)])
+        sizes = np.searchsorted(population, [alone, menu.table_["threshold"]], "right")
+        is_false = risks[sizes] > LEVELS
+        found.append([*sizes.ravel() / len(population), *is_false.any(axis=1)])
     return np.mean(found, axis=0)
-
-
-def error(u):
-    return 0.005 + 0.4 * u**3
 
 
 def menu(args):
@@ -215,7 +215,7 @@ def defer_trial(X, y, seed):
     cheap.fit(X[train], y[train])
     dear = ExtraTreesClassifier(random_state=seed).fit(X[train], y[train])
     logged = predict_details(cheap, X[unlabelled])
-    policy = fit_quietly(Risk(0.005), logged, dear.predict(X[unlabelled]))
+    policy = fit_quietly(Risk(0.01), logged, dear.predict(X[unlabelled]))
     decisions, second = (
         policy.decide(predict_details(cheap, X[new])),
         dear.predict(X[new]),
