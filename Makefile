@@ -3,7 +3,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN = $(abspath $(VENV))/bin
 BENCHMARKS = paper abstention scores possibility speed stacking stacking_scale
-BENCHMARKS += promises policies assumptions monitoring budget novelty joint
+BENCHMARKS += promises policies assumptions monitoring budget review_log novelty joint
 
 # EXTRAS, if given, stand in for each target's own, so that one install serves all.
 needs = $(VENV)/has-$(or $(EXTRAS),$(1))

@@ -1,7 +1,7 @@
 """Classifiers that know when not to answer."""
 
 from ._compiled import warm_up
-from ._utils.wrappers import unwrap
+from ._meta.wrappers import unwrap
 from .ensemble import (
     CredalEnsembleClassifier,
     CredalRandomForestClassifier,

@@ -8,16 +8,16 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from sklearn.base import BaseEstimator, ClassifierMixin
 
-from ._utils.fingerprints import (
+from ._inputs.fingerprints import (
     Fingerprints,
     fine_columns,
     hash_roughly,
     hash_rows,
     remember,
 )
-from ._utils.rows import Arrays, map_chunks
-from ._utils.typing import Bools, Data, Floats, Ints, Labels
-from ._utils.validation import check_fitted
+from ._inputs.rows import Arrays, map_chunks
+from ._inputs.validation import check_fitted
+from ._typing import Bools, Data, Floats, Ints, Labels
 from .decisions import get_rule
 from .measures import Measure, get_measure
 from .sets import CredalSet

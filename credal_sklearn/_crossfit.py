@@ -8,12 +8,12 @@ import numpy as np
 from sklearn.base import clone
 from sklearn.utils.parallel import Parallel, delayed
 
-from ._utils.cloning import seeded_clone
-from ._utils.metadata import Metadata
-from ._utils.relabel import ConsecutiveLabels, needs_ranks
-from ._utils.rows import take_rows
-from ._utils.splits import Splits
-from ._utils.typing import Data, Estimator, Ints, Labels, Seed
+from ._inputs.rows import take_rows
+from ._meta.cloning import seeded_clone
+from ._meta.metadata import Metadata
+from ._meta.relabel import ConsecutiveLabels, needs_ranks
+from ._meta.splits import Splits
+from ._typing import Data, Estimator, Ints, Labels, Seed
 
 T = TypeVar("T")
 

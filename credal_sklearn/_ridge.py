@@ -6,8 +6,8 @@ from typing import Any, TypedDict
 import numpy as np
 from scipy import linalg, sparse
 
-from ._utils.arrays import dot
-from ._utils.typing import Floats, Ints
+from ._numeric.arrays import dot
+from ._typing import Floats, Ints
 
 MAX_COLUMNS = 256
 _CLIP = 5.0  # standard deviations

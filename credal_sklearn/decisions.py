@@ -10,9 +10,9 @@ from collections.abc import Callable
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ._utils.arrays import as_finite, blocks, dot
-from ._utils.typing import Bools, Floats, Ints
-from ._utils.validation import check_choice
+from ._inputs.validation import check_choice
+from ._numeric.arrays import as_finite, blocks, dot
+from ._typing import Bools, Floats, Ints
 from .sets import CredalSet, check_credal
 
 __all__ = ["interval_dominance", "maximality", "maximin"]

@@ -10,12 +10,12 @@ from numpy.typing import ArrayLike
 from sklearn.utils import check_consistent_length
 
 from ._crossfit import Sample, fit_classifier, iter_folds
-from ._utils.metadata import Metadata, route_by_name
-from ._utils.rows import as_indexable, progress
-from ._utils.splits import make_splits
-from ._utils.text import format_table
-from ._utils.typing import Data, Estimator, Floats, Seed
-from ._utils.validation import as_labels, check_choice
+from ._inputs.rows import as_indexable, progress
+from ._inputs.validation import as_labels, check_choice
+from ._messages.text import format_table
+from ._meta.metadata import Metadata, route_by_name
+from ._meta.splits import make_splits
+from ._typing import Data, Estimator, Floats, Seed
 from .measures import is_epistemic, name_measures
 from .metrics import Curve, augrc, aurc, risk_coverage_curve
 from .plot import AccuracyRejectionDisplay, RiskCoverageDisplay

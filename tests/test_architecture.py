@@ -13,7 +13,10 @@ from credal_sklearn.plot import RiskCoverageDisplay
 PACKAGE = Path(credal_sklearn.__file__).parent
 # A module imports only from the rows above its own.
 LAYERS = [
-    ["_compiled"],
+    ["_compiled", "_typing"],
+    ["_messages", "_numeric"],
+    ["_inputs"],
+    ["_meta"],
     ["_utils"],
     ["sets", "possibility", "_tables"],
     ["measures", "decisions"],

@@ -1,4 +1,4 @@
-"""Sums over an ensemble's members, in the order of `_utils.sums`."""
+"""Sums over an ensemble's members, in the order of `_numeric.sums`."""
 
 from numba import uint64
 

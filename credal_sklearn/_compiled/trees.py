@@ -68,7 +68,7 @@ def _keep_unfinished(paths, end, out, n_leaves):
 
 @kernel("f8[][]", "i4[][]", "f8[][]")
 def mix_rows(table, index, weights):
-    """See `_utils.sums.mix_rows`; ``weights`` has one row, or one for each."""
+    """See `_numeric.sums.mix_rows`; ``weights`` has one row, or one for each."""
     width, cells = table.shape[1], table.ravel()
     mixed = np.empty((len(index), width))
     for row in range(len(index)):

@@ -9,9 +9,9 @@ from typing import TypedDict
 
 import numpy as np
 
+from .._numeric.arrays import blocks, dot
 from .._ridge import times
-from .._utils.arrays import blocks, dot
-from .._utils.typing import Floats, Ints
+from .._typing import Floats, Ints
 from .reading import Rows
 from .space import Space, fit_space, place
 

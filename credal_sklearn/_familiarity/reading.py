@@ -7,11 +7,11 @@ from typing import NamedTuple, TypedDict
 import numpy as np
 from scipy.sparse import issparse
 
+from .._inputs.columns import column_names
 from .._ridge import dense_columns, fullest_columns
 from .._tables.columns import Column, as_table, is_matrix, read_columns
 from .._tables.kinds import find_unseen, is_categorical, name_categories, read_numbers
-from .._utils.inputs import column_names
-from .._utils.typing import Bools, Data, Estimator, Floats, Ints
+from .._typing import Bools, Data, Estimator, Floats, Ints
 from .selection import used_columns
 
 _MAX_SPARSE_COLUMNS = 1024

@@ -13,11 +13,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.utils import check_consistent_length, check_random_state
 
-from .._utils.arrays import dot
-from .._utils.rows import iter_chunks, map_chunks, take_rows
-from .._utils.segments import as_segments, group_segments
-from .._utils.splits import code_groups
-from .._utils.typing import Bools, Data, Estimator, Floats, Ints, Seed
+from .._inputs.rows import iter_chunks, map_chunks, take_rows
+from .._inputs.segments import as_segments, group_segments
+from .._meta.splits import code_groups
+from .._numeric.arrays import dot
+from .._typing import Bools, Data, Estimator, Floats, Ints, Seed
 from .hulls import Hulls, choose_landmarks, fit_hulls, hull_distances
 from .ranges import (
     TAIL,

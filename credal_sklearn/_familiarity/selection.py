@@ -9,9 +9,9 @@ from sklearn.compose import ColumnTransformer
 from sklearn.feature_selection import SelectorMixin
 from sklearn.pipeline import Pipeline
 
-from .._utils.inputs import column_names
-from .._utils.typing import Data, Estimator, Ints
-from .._utils.wrappers import nesting, thaw
+from .._inputs.columns import column_names
+from .._meta.wrappers import nesting, thaw
+from .._typing import Data, Estimator, Ints
 
 
 def used_columns(model: Estimator, table: Data) -> Ints:

@@ -6,7 +6,7 @@ import numpy as np
 from scipy import linalg
 
 from .._ridge import fullest_columns, times
-from .._utils.typing import Floats, Ints
+from .._typing import Floats, Ints
 from .ranges import ranges_of, usual_ranges
 from .reading import UNKNOWN, Rows
 

@@ -14,15 +14,15 @@ from typing import NamedTuple
 import numpy as np
 from scipy.stats import binom
 
-from .._utils.fingerprints import (
+from .._inputs.fingerprints import (
     Fingerprints,
     count_remembered,
     hash_as_remembered,
     hash_rows,
 )
-from .._utils.rows import take_rows
-from .._utils.splits import Splits
-from .._utils.typing import Bools, Data, Ints, Labels
+from .._inputs.rows import take_rows
+from .._meta.splits import Splits
+from .._typing import Bools, Data, Ints, Labels
 
 _CHANCE = 1e-4
 _MIN_ROWS = 20

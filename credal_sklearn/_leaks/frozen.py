@@ -6,10 +6,10 @@ from typing import NamedTuple
 import numpy as np
 from scipy.sparse import issparse
 
+from .._inputs.fingerprints import Fingerprints, hash_as_remembered, hash_roughly
+from .._inputs.rows import take_rows
 from .._trees.seen import count_leading_training_rows, holds_training_rows
-from .._utils.fingerprints import Fingerprints, hash_as_remembered, hash_roughly
-from .._utils.rows import take_rows
-from .._utils.typing import Data, Estimator, Ints, Labels
+from .._typing import Data, Estimator, Ints, Labels
 from .matches import DOUBTFUL, SEEN, Match, holds_all, match_rows, match_singles
 from .parts import frozen_parts
 

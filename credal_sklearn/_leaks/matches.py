@@ -5,8 +5,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.stats import betabinom
 
-from .._utils.fingerprints import Fingerprints, count_remembered
-from .._utils.typing import Ints
+from .._inputs.fingerprints import Fingerprints, count_remembered
+from .._typing import Ints
 
 # How rarely fresh rows may look seen, and how rarely they may look doubtful.
 SEEN, DOUBTFUL = 1e-7, 1e-3

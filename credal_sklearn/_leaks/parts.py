@@ -8,9 +8,9 @@ from sklearn.frozen import FrozenEstimator
 from sklearn.multiclass import OneVsOneClassifier, OneVsRestClassifier
 from sklearn.pipeline import FeatureUnion, Pipeline
 
-from .._utils.rows import take_columns
-from .._utils.typing import Data, Estimator
-from .._utils.wrappers import nesting, pipeline_steps
+from .._inputs.rows import take_columns
+from .._meta.wrappers import nesting, pipeline_steps
+from .._typing import Data, Estimator
 
 
 def frozen_parts(

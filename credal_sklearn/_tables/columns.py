@@ -6,9 +6,9 @@ import numpy as np
 from numpy.typing import NDArray
 from sklearn.utils import check_array
 
-from .._utils.rows import take_columns
-from .._utils.segments import as_segments
-from .._utils.typing import Data
+from .._inputs.rows import take_columns
+from .._inputs.segments import as_segments
+from .._typing import Data
 
 
 class Column(NamedTuple):

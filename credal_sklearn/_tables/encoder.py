@@ -10,7 +10,7 @@ from sklearn.base import BaseEstimator
 from sklearn.preprocessing import OneHotEncoder, OrdinalEncoder
 from sklearn.utils import check_array
 
-from .._utils.typing import Data
+from .._typing import Data
 from .columns import Column, as_table, is_matrix, read_columns
 from .kinds import find_unseen, is_categorical, name_categories, read_numbers
 

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from .._utils.caller import warn_caller
-from .._utils.typing import Data, Floats
+from .._messages.caller import warn_caller
+from .._typing import Data, Floats
 from .columns import Column, is_matrix, read_columns
 
 # What a CSV reader turns into booleans and numbers, if a batch holds nothing else.

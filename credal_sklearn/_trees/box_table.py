@@ -5,7 +5,7 @@ from typing import Any, TypedDict
 
 import numpy as np
 
-from .._utils.typing import Bools, Floats, Ints
+from .._typing import Bools, Floats, Ints
 
 # In standard deviations: the most that one feature counts, and what a missing value
 # counts in a column that had none.

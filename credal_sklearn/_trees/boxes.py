@@ -14,8 +14,8 @@ import numpy as np
 from scipy import sparse
 from sklearn.utils import check_array
 
-from .._utils.rows import take_columns
-from .._utils.typing import Bools, Data, Estimator, Floats, Ints
+from .._inputs.rows import take_columns
+from .._typing import Bools, Data, Estimator, Floats, Ints
 from . import dense_boxes, sparse_boxes
 from .box_table import CAP, Boxes, Lists
 

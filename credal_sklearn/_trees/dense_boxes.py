@@ -6,9 +6,9 @@ import numpy as np
 from scipy.sparse import issparse
 
 from .._compiled import kernels
-from .._utils.arrays import BLOCK_ELEMENTS, blocks
-from .._utils.sums import ordered_dot
-from .._utils.typing import Bools, Floats, Ints
+from .._numeric.arrays import BLOCK_ELEMENTS, blocks
+from .._numeric.sums import ordered_dot
+from .._typing import Bools, Floats, Ints
 from .box_table import MISSING, Boxes, capped_gaps, join_ranges, uneven_blocks
 
 _NO_LISTS = (*[np.empty(0, np.int32)] * 3, np.empty((0, 0), np.float32))

@@ -4,7 +4,7 @@ from numbers import Integral
 
 import numpy as np
 
-from .._utils.typing import Data, Estimator, Floats, Ints
+from .._typing import Data, Estimator, Floats, Ints
 from .walk import find_all_leaves
 
 

@@ -5,8 +5,8 @@ from typing import Any, TypedDict
 import numpy as np
 from joblib import parallel_config
 
-from .._utils.sums import mix_rows
-from .._utils.typing import Data, Estimator, Floats, Ints
+from .._numeric.sums import mix_rows
+from .._typing import Data, Estimator, Floats, Ints
 from ..possibility import bernoulli_cut
 from .draws import leaf_evidence
 from .members import is_stock_forest

@@ -12,7 +12,7 @@ from sklearn.ensemble import (
 from sklearn.tree import DecisionTreeClassifier
 from sklearn.utils.validation import validate_data
 
-from .._utils.typing import Data, Estimator, Floats, Ints
+from .._typing import Data, Estimator, Floats, Ints
 
 FORESTS = (RandomForestClassifier, ExtraTreesClassifier)
 

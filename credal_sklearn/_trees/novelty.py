@@ -6,11 +6,11 @@ import numpy as np
 from sklearn.frozen import FrozenEstimator
 
 from .._crossfit import Sample, cross_fit, fit_classifier
-from .._utils.metadata import Metadata
-from .._utils.rows import take_rows
-from .._utils.splits import Splits, stratified_folds
-from .._utils.typing import Bools, Data, Estimator, Floats, Ints, Labels
-from .._utils.wrappers import thaw
+from .._inputs.rows import take_rows
+from .._meta.metadata import Metadata
+from .._meta.splits import Splits, stratified_folds
+from .._meta.wrappers import thaw
+from .._typing import Bools, Data, Estimator, Floats, Ints, Labels
 from .box_table import Boxes
 from .boxes import (
     box_distances,

@@ -3,9 +3,9 @@
 import numpy as np
 from sklearn.tree import DecisionTreeClassifier
 
-from .._utils.rows import count_rows, map_chunks, take_rows
-from .._utils.typing import Data, Estimator, Ints, Labels
-from .._utils.validation import encode_labels, is_text
+from .._inputs.rows import count_rows, map_chunks, take_rows
+from .._inputs.validation import encode_labels, is_text
+from .._typing import Data, Estimator, Ints, Labels
 from .draws import drawn_rows
 from .members import apply_trees, has_leaves
 from .walk import BYTES_PER_TREE

@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from .._utils.arrays import BLOCK_ELEMENTS, blocks
-from .._utils.typing import Bools, Floats, Ints
+from .._numeric.arrays import BLOCK_ELEMENTS, blocks
+from .._typing import Bools, Floats, Ints
 from .box_table import MISSING, Boxes, Lists, capped_gaps, join_ranges, uneven_blocks
 
 

@@ -10,10 +10,10 @@ from sklearn.ensemble import BaggingClassifier
 from sklearn.utils.validation import validate_data
 
 from .._compiled import kernels
-from .._utils.arrays import blocks
-from .._utils.lazy import lazy
-from .._utils.rows import count_rows, map_chunks
-from .._utils.typing import Bools, Data, Estimator, Floats, Ints
+from .._inputs.rows import count_rows, map_chunks
+from .._numeric.arrays import blocks
+from .._numeric.lazy import lazy
+from .._typing import Bools, Data, Estimator, Floats, Ints
 from .members import FORESTS, apply_trees, has_stock_walk
 
 # Two copies in the forest's apply, and the leaves' numbers.

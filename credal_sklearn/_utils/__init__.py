@@ -1,1 +1,1 @@
-"""Plumbing that all layers share. Nothing here knows about credal sets."""
+"""Paths by which stored models name classes that live elsewhere."""

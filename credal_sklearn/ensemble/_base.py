@@ -11,6 +11,20 @@ from sklearn.utils import check_scalar
 from sklearn.utils.validation import check_is_fitted
 
 from .._base import BaseCredalClassifier
+from .._inputs.columns import copy_input_attributes
+from .._inputs.fingerprints import merge
+from .._inputs.rows import Arrays, iter_chunks, take_rows
+from .._inputs.validation import (
+    atomic_fit,
+    check_choice,
+    check_number,
+    check_training_data,
+    check_weights,
+    encode_labels,
+)
+from .._meta.wrappers import thaw
+from .._numeric.arrays import blocks
+from .._numeric.sums import mix_rows
 from .._tables.kinds import refuse_words
 from .._trees.box_table import Boxes
 from .._trees.boxes import upgrade_boxes
@@ -31,21 +45,7 @@ from .._trees.members import (
 )
 from .._trees.novelty import ignorance, learn_novelty, novelty_of
 from .._trees.walk import BYTES_PER_TREE, find_leaves, read_trees
-from .._utils.arrays import blocks
-from .._utils.fingerprints import merge
-from .._utils.inputs import copy_input_attributes
-from .._utils.rows import Arrays, iter_chunks, take_rows
-from .._utils.sums import mix_rows
-from .._utils.typing import Data, Estimator, Floats, Ints, Labels
-from .._utils.validation import (
-    atomic_fit,
-    check_choice,
-    check_number,
-    check_training_data,
-    check_weights,
-    encode_labels,
-)
-from .._utils.wrappers import thaw
+from .._typing import Data, Estimator, Floats, Ints, Labels
 from ..sets import (
     CredalSet,
     EnsembleCredalSet,

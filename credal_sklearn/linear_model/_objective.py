@@ -14,7 +14,7 @@ from scipy.linalg import cho_solve, cholesky, solve_triangular
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.extmath import safe_sparse_dot
 
-from .._utils.typing import Data, Floats, Ints
+from .._typing import Data, Floats, Ints
 
 _MAX_STEPS = 500
 

@@ -8,7 +8,7 @@ import numpy as np
 from scipy import sparse
 from sklearn.preprocessing import StandardScaler
 
-from .._utils.typing import Data, Floats
+from .._typing import Data, Floats
 
 
 def find_origin(X: Data) -> Floats:

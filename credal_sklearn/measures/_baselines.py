@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.special import entr
 
-from .._utils.typing import Floats
+from .._typing import Floats
 from ..sets import CredalSet, check_credal
 
 

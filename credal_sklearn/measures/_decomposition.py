@@ -2,8 +2,8 @@
 
 from typing import NamedTuple
 
-from .._utils.typing import Floats
-from .._utils.validation import check_choice
+from .._inputs.validation import check_choice
+from .._typing import Floats
 from ..sets import CredalSet
 from ._entropy import entropy_gap, lower_entropy, upper_entropy
 from ._hartley import generalized_hartley, generalized_shannon

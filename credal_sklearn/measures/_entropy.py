@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from .._utils.typing import Floats
+from .._typing import Floats
 from ..sets import CredalSet, ProbabilityIntervals
 from ._baselines import shannon
 from ._max_entropy import max_entropy_point, water_fill

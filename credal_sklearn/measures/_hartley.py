@@ -5,7 +5,7 @@ from math import comb, fsum, log2
 
 import numpy as np
 
-from .._utils.typing import Floats
+from .._typing import Floats
 from ..sets import CredalSet, check_credal
 from ._entropy import upper_entropy
 from ._memo import memoized_by_parts

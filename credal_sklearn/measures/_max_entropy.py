@@ -4,8 +4,8 @@ import warnings
 
 import numpy as np
 
-from .._utils.arrays import dot, ratio
-from .._utils.typing import Floats
+from .._numeric.arrays import dot, ratio
+from .._typing import Floats
 from ..sets import CredalSet
 
 _GAP_BITS = 1e-6

@@ -5,7 +5,7 @@ from functools import partial, wraps
 
 import numpy as np
 
-from .._utils.typing import Floats
+from .._typing import Floats
 from ..sets import CredalSet, check_credal, memoized
 
 

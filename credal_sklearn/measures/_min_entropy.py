@@ -3,8 +3,8 @@
 import numpy as np
 from scipy.special import entr
 
-from .._utils.arrays import blocks
-from .._utils.typing import Floats
+from .._numeric.arrays import blocks
+from .._typing import Floats
 from ..sets import CredalSet
 from ._baselines import shannon
 from ._max_entropy import safe_log

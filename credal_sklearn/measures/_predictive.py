@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from .._utils.arrays import ratio
-from .._utils.typing import Floats, Ints
+from .._numeric.arrays import ratio
+from .._typing import Floats, Ints
 from ..sets import CredalSet
 from ._memo import memoized_search
 

@@ -7,8 +7,8 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .._utils.typing import Floats
-from .._utils.validation import check_choice
+from .._inputs.validation import check_choice
+from .._typing import Floats
 from ..sets import CredalSet
 from ._baselines import entropy, least_confidence, margin
 from ._entropy import entropy_gap, lower_entropy, upper_entropy

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import digamma
 
-from .._utils.typing import Floats
+from .._typing import Floats
 from ._ranking import rank_predictions
 
 Curve: TypeAlias = tuple[Floats, Floats, Floats]

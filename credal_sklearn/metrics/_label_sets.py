@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .._utils.validation import as_labels, check_choice, check_weights, encode_labels
+from .._inputs.validation import as_labels, check_choice, check_weights, encode_labels
 from ._ranking import check_lengths
 
 # What a set of j labels earns is a / j - (a - 1) / j².

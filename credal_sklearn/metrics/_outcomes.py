@@ -3,10 +3,10 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .._utils.prices import cost_matrix
-from .._utils.typing import Data, Estimator, Floats, Labels
-from .._utils.validation import encode_labels
-from .._utils.wrappers import last_step, unwrap
+from .._inputs.prices import cost_matrix
+from .._inputs.validation import encode_labels
+from .._meta.wrappers import last_step, unwrap
+from .._typing import Data, Estimator, Floats, Labels
 from ..predictions import BaseSelective, Decisions, map_batches
 
 

@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .._utils.typing import Bools, Floats, Labels
-from .._utils.validation import as_column, as_labels, check_same_kind, check_weights
+from .._inputs.validation import as_column, as_labels, check_same_kind, check_weights
+from .._typing import Bools, Floats, Labels
 
 
 class Ranking(NamedTuple):

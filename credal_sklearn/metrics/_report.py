@@ -8,10 +8,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import betaincinv
 
-from .._utils.segments import as_segments, group_segments
-from .._utils.text import format_table
-from .._utils.typing import Ints, Labels
-from .._utils.validation import as_column, as_labels, check_number, check_same_kind
+from .._inputs.segments import as_segments, group_segments
+from .._inputs.validation import as_column, as_labels, check_number, check_same_kind
+from .._messages.text import format_table
+from .._typing import Ints, Labels
 from ._ranking import check_lengths
 
 

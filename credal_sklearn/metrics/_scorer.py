@@ -7,8 +7,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.utils.metadata_routing import MetadataRequest
 
-from .._utils.typing import Data, Estimator
-from .._utils.validation import as_labels, check_choice, check_number, check_weights
+from .._inputs.validation import as_labels, check_choice, check_number, check_weights
+from .._typing import Data, Estimator
 from ..decisions import get_rule
 from ..measures import get_measure
 from ..predictions import map_batches, predict_details

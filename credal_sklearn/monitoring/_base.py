@@ -8,9 +8,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator
 
-from .._utils.arrays import blocks
-from .._utils.typing import Bools, Floats, Ints
-from .._utils.validation import as_column
+from .._inputs.validation import as_column
+from .._numeric.arrays import blocks
+from .._typing import Bools, Floats, Ints
 from ._bets import Bets, play
 from ._locks import locked
 

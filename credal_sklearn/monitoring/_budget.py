@@ -9,9 +9,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator
 
-from .._utils.caller import warn_caller
-from .._utils.typing import Bools, Floats, Ints, Labels, Seed
-from .._utils.validation import atomic_fit, check_fitted, check_number
+from .._inputs.validation import atomic_fit, check_fitted, check_number
+from .._messages.caller import warn_caller
+from .._typing import Bools, Floats, Ints, Labels, Seed
 from ..policies import Certificate
 from ..predictions import Predictions, check_predictions
 from ._account import HISTORY, Account

@@ -5,10 +5,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._utils.caller import warn_caller
-from .._utils.text import first_few, quote
-from .._utils.typing import Bools, Floats, Ints, Labels
-from .._utils.validation import as_labels, encode_labels
+from .._inputs.validation import as_labels, encode_labels
+from .._messages.caller import warn_caller
+from .._messages.text import first_few, quote
+from .._typing import Bools, Floats, Ints, Labels
 from ..predictions import Predictions, check_predictions
 from ._ids import first_places, name_ids
 from ._ledger import NO_LABEL, Ledger

@@ -7,8 +7,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.utils import check_random_state
 
-from .._utils.typing import Bools, Floats, Ints, Seed
-from .._utils.validation import as_column
+from .._inputs.validation import as_column
+from .._typing import Bools, Floats, Ints, Seed
 from ..predictions import Predictions, check_predictions
 
 

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from .._utils.typing import Bools, Floats, Labels
+from .._typing import Bools, Floats, Labels
 
 
 @dataclass(frozen=True, eq=False)

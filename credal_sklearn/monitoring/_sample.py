@@ -3,10 +3,10 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .._utils.caller import warn_caller
-from .._utils.splits import code_groups
-from .._utils.typing import Bools, Floats, Ints, Seed
-from .._utils.validation import as_column
+from .._inputs.validation import as_column
+from .._messages.caller import warn_caller
+from .._meta.splits import code_groups
+from .._typing import Bools, Floats, Ints, Seed
 from ._base import as_stream
 from ._draws import draws, own_seed
 

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .._utils.optional import import_optional
+from .._messages.optional import import_optional
 from ..monitoring import ErrorBudget
 from ._axes import add_to_legend
 

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .._utils.typing import Data, Estimator, Floats
+from .._typing import Data, Estimator, Floats
 from ..measures import Measure, name_measures
 from ..metrics import Curve, aurc, risk_coverage_curve
 from ..predictions import predict_details, predict_measures

@@ -6,7 +6,7 @@ import numpy as np
 from scipy.special import betaincinv, ndtri
 from scipy.stats import binom, mannwhitneyu
 
-from .._utils.typing import Bools, Floats
+from .._typing import Bools, Floats
 from ._certify import Rules, certify, threshold_rules
 from ._promises import least_rows, percent
 

@@ -8,8 +8,8 @@ from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
-from .._utils.typing import Bools, Floats, Ints, Labels
-from .._utils.validation import as_flags, atomic_fit
+from .._inputs.validation import as_flags, atomic_fit
+from .._typing import Bools, Floats, Ints, Labels
 from ..predictions import Decisions, Predictions
 from ._certificate import library_version
 from ._matching import (

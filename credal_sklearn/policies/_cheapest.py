@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from .._utils.validation import check_number
+from .._inputs.validation import check_number
 from ..metrics import Ranking
 from ._rows import Calibration
 from ._threshold import ThresholdPolicy

@@ -4,9 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from .._utils.text import first_few, quote
-from .._utils.typing import Bools, Ints
-from .._utils.validation import check_choice, check_number
+from .._inputs.validation import check_choice, check_number
+from .._messages.text import first_few, quote
+from .._typing import Bools, Ints
 from ..predictions import Predictions
 from ._base import Policy
 from ._floors import above_floor, describe_floors, fit_floors, floors_as_data

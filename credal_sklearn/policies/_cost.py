@@ -5,11 +5,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .._utils.arrays import as_finite, blocks, dot
-from .._utils.prices import cost_matrix
-from .._utils.text import quote, show_apart
-from .._utils.typing import Bools, Floats, Ints
-from .._utils.validation import check_number
+from .._inputs.prices import cost_matrix
+from .._inputs.validation import check_number
+from .._messages.text import quote, show_apart
+from .._numeric.arrays import as_finite, blocks, dot
+from .._typing import Bools, Floats, Ints
 from ..predictions import Predictions
 from ._base import Policy
 from ._promises import plain

@@ -8,9 +8,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._utils.caller import warn_caller
-from .._utils.text import first_few, quote
-from .._utils.typing import Bools, Estimator, Floats, Ints
+from .._messages.caller import warn_caller
+from .._messages.text import first_few, quote
+from .._typing import Bools, Estimator, Floats, Ints
 from ..predictions import Predictions
 from ._certify import certify, floor_rules
 from ._promises import cell_claims, least_rows, share_confidence

@@ -7,9 +7,9 @@ from numpy.typing import ArrayLike
 from scipy.stats import binom
 from sklearn.base import clone
 
-from .._utils.caller import warn_caller
-from .._utils.typing import Labels
-from .._utils.validation import encode_labels
+from .._inputs.validation import encode_labels
+from .._messages.caller import warn_caller
+from .._typing import Labels
 from ..predictions import Decisions, Predictions
 from ._base import Policy, refuse_weights
 from ._matching import bears_referrals

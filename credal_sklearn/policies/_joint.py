@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from .._utils.text import first_few, quote
-from .._utils.typing import Bools, Floats, Ints
-from .._utils.validation import check_number, encode_labels
+from .._inputs.validation import check_number, encode_labels
+from .._messages.text import first_few, quote
+from .._typing import Bools, Floats, Ints
 from ..predictions import Decisions, Predictions
 from ._base import Policy
 from ._certificate import Certificate

@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from .._utils.caller import warn_caller
-from .._utils.segments import group_segments
-from .._utils.typing import Estimator, Ints
-from .._utils.validation import is_text
+from .._inputs.segments import group_segments
+from .._inputs.validation import is_text
+from .._messages.caller import warn_caller
+from .._typing import Estimator, Ints
 from ..predictions import CONFIDENCE, Predictions, check_predictions, plainest_name
 from ._promises import survives_referrals
 from ._seal import certificate_of

@@ -8,8 +8,8 @@ from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
-from .._utils.caller import warn_caller
-from .._utils.validation import atomic_fit, check_number
+from .._inputs.validation import atomic_fit, check_number
+from .._messages.caller import warn_caller
 from ..predictions import Predictions, check_predictions
 from ._certify import Rules, threshold_rules
 from ._promises import percent

@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from .._utils.text import quote
-from .._utils.typing import Floats, Labels
-from .._utils.validation import check_number
+from .._inputs.validation import check_number
+from .._messages.text import quote
+from .._typing import Floats, Labels
 
 ASSUMPTION = (
     " Future rows must be drawn as those were: independently, from one population."

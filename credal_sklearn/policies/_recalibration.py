@@ -4,7 +4,7 @@ import numpy as np
 from scipy.optimize import minimize
 from scipy.special import softmax
 
-from .._utils.typing import Floats, Ints
+from .._typing import Floats, Ints
 
 # A few parameters are known well enough from this many rows.
 _ENOUGH_ROWS = 20_000

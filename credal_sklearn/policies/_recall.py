@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from .._utils.text import first_few, quote, show_apart
-from .._utils.typing import Bools, Ints
-from .._utils.validation import check_number
+from .._inputs.validation import check_number
+from .._messages.text import first_few, quote, show_apart
+from .._typing import Bools, Ints
 from ..predictions import Predictions
 from ._base import Policy
 from ._floors import above_floor, describe_floors, fit_floors, floors_as_data

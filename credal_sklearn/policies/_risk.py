@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from .._utils.caller import warn_caller
-from .._utils.text import first_few, quote
-from .._utils.typing import Floats
-from .._utils.validation import check_number
+from .._inputs.validation import check_number
+from .._messages.caller import warn_caller
+from .._messages.text import first_few, quote
+from .._typing import Floats
 from ._advice import explain_failure
 from ._certify import Rules, certify, threshold_rules
 from ._promises import (

@@ -7,13 +7,13 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .._utils.caller import warn_caller
-from .._utils.fingerprints import hash_rows
-from .._utils.segments import group_segments
-from .._utils.splits import code_groups, one_of_each
-from .._utils.text import first_few, quote
-from .._utils.typing import Bools, Floats, Ints, Labels
-from .._utils.validation import as_flags, as_labels, check_weights, encode_labels
+from .._inputs.fingerprints import hash_rows
+from .._inputs.segments import group_segments
+from .._inputs.validation import as_flags, as_labels, check_weights, encode_labels
+from .._messages.caller import warn_caller
+from .._messages.text import first_few, quote
+from .._meta.splits import code_groups, one_of_each
+from .._typing import Bools, Floats, Ints, Labels
 from ..predictions import CONFIDENCE, Predictions
 from ._certificate import Certificate
 from ._promises import BY_GROUP, plain, state

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from .._utils.typing import Estimator
+from .._typing import Estimator
 from ._certificate import Certificate
 
 _DEPTH = 6  # How far into other objects to look; they may hold themselves.

@@ -4,9 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from .._utils.caller import warn_caller
-from .._utils.typing import Bools, Floats, Ints
-from .._utils.validation import check_choice, check_number, encode_labels
+from .._inputs.validation import check_choice, check_number, encode_labels
+from .._messages.caller import warn_caller
+from .._typing import Bools, Floats, Ints
 from ..predictions import Predictions
 from ._base import Policy
 from ._certificate import Certificate

@@ -11,9 +11,9 @@ from typing import TypeGuard
 
 import numpy as np
 
-from .._utils.caller import warn_caller
-from .._utils.typing import Bools, Floats, Ints
-from .._utils.validation import encode_labels
+from .._inputs.validation import encode_labels
+from .._messages.caller import warn_caller
+from .._typing import Bools, Floats, Ints
 from ..predictions import Decisions, Predictions
 from ._base import Policy
 from ._certify import Rules

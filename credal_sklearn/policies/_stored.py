@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from .._utils.typing import Estimator
+from .._typing import Estimator
 from ._certificate import Certificate
 from ._matching import may_promise_lists
 from ._promises import cell_claims, percent, plain, state

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .._utils.typing import Estimator, Floats
+from .._typing import Estimator, Floats
 
 
 def as_table(policy: Estimator, cells: ArrayLike, per_class: bool = False) -> Any:

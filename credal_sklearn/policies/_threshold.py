@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .._utils.text import show_apart
-from .._utils.typing import Bools, Floats, Ints, Labels
-from .._utils.validation import check_choice, check_number
+from .._inputs.validation import check_choice, check_number
+from .._messages.text import show_apart
+from .._typing import Bools, Floats, Ints, Labels
 from ..metrics import Ranking, rank
 from ..predictions import CONFIDENCE, Predictions
 from ._base import Policy

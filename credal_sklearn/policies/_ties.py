@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from .._utils.typing import Bools, Floats
+from .._typing import Bools, Floats
 
 # What float32 may do to a score of up to 1; or six decimals, once they sum to 1 again.
 _ROUNDING = 3e-6

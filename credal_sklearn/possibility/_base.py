@@ -6,7 +6,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .._utils.typing import Floats
+from .._typing import Floats
 from ._checks import check_alpha, check_event, finite
 
 

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import xlog1py, xlogy
 
-from .._utils.typing import Floats
+from .._typing import Floats
 from ._base import Possibility
 from ._checks import check_alpha, finite
 

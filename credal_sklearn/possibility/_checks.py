@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from .._utils.typing import Floats
+from .._typing import Floats
 
 # Logs of possibilities this close are equal but for rounding.
 TIE = 1e-12

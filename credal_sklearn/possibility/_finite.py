@@ -6,7 +6,7 @@ from typing import Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .._utils.typing import Bools, Floats
+from .._typing import Bools, Floats
 from ._checks import TIE, check_alpha, log_of_values, log_posterior, read_only
 
 

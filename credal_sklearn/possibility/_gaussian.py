@@ -7,7 +7,7 @@ from numpy.typing import ArrayLike
 from scipy.linalg import block_diag
 from scipy.optimize import lsq_linear
 
-from .._utils.typing import Floats
+from .._typing import Floats
 from ._base import Arithmetic, Possibility
 from ._checks import check_copies, finite, read_only
 

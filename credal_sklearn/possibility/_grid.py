@@ -6,7 +6,7 @@ import numpy as np
 from numpy.polynomial import Polynomial
 from numpy.typing import ArrayLike
 
-from .._utils.typing import Floats
+from .._typing import Floats
 from ._base import Arithmetic, Possibility
 from ._checks import TIE, check_copies, finite, log_of_values, log_posterior, read_only
 

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.optimize import minimize
 
-from .._utils.typing import Floats
+from .._typing import Floats
 from ._checks import finite
 from ._gaussian import GaussianPossibility
 

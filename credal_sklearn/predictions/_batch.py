@@ -6,14 +6,14 @@ import numpy as np
 from sklearn.ensemble import BaggingClassifier, RandomForestClassifier
 
 from .._base import BaseCredalClassifier
+from .._inputs.rows import Arrays, map_chunks
+from .._inputs.validation import as_column, as_labels, encode_labels
+from .._numeric.arrays import as_probabilities
+from .._numeric.lazy import lazy
 from .._trees.leaves import forest_proba, plain_proba
 from .._trees.members import has_leaves
 from .._trees.walk import BYTES_PER_TREE, find_leaves
-from .._utils.arrays import as_probabilities
-from .._utils.lazy import lazy
-from .._utils.rows import Arrays, map_chunks
-from .._utils.typing import Data, Estimator, Floats, Ints, Labels
-from .._utils.validation import as_column, as_labels, encode_labels
+from .._typing import Data, Estimator, Floats, Ints, Labels
 from ..sets import CredalSet, ProbabilityIntervals
 from ._models import (
     BaseSelective,

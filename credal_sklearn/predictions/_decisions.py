@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass
 
-from .._utils.typing import Bools, Labels
-from .._utils.validation import as_column, as_flags
+from .._inputs.validation import as_column, as_flags
+from .._typing import Bools, Labels
 
 
 @dataclass(frozen=True, eq=False)

@@ -7,10 +7,10 @@ from typing import Any, TypeAlias
 import numpy as np
 from sklearn.utils import check_array
 
-from .._utils.inputs import in_fitted_order
-from .._utils.rows import Arrays, as_indexable, count_rows
-from .._utils.typing import Data, Estimator, Floats, Ints
-from .._utils.wrappers import last_step, thaw, unwrap
+from .._inputs.columns import in_fitted_order
+from .._inputs.rows import Arrays, as_indexable, count_rows
+from .._meta.wrappers import last_step, thaw, unwrap
+from .._typing import Data, Estimator, Floats, Ints
 from ..measures import (
     Measure,
     full_name,

@@ -4,9 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from .._utils.arrays import as_finite
-from .._utils.caller import warn_caller
-from .._utils.typing import Floats, Labels
+from .._messages.caller import warn_caller
+from .._numeric.arrays import as_finite
+from .._typing import Floats, Labels
 
 
 def read_proba(given: Any, classes: Labels | None) -> Floats:

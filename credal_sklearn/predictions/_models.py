@@ -10,9 +10,9 @@ from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
 
 from .._base import BaseCredalClassifier
-from .._utils.inputs import in_fitted_order
-from .._utils.typing import Data, Estimator, Labels
-from .._utils.wrappers import last_step, layers, nesting
+from .._inputs.columns import in_fitted_order
+from .._meta.wrappers import last_step, layers, nesting
+from .._typing import Data, Estimator, Labels
 from ._decisions import Decisions
 from ._predictions import Predictions
 

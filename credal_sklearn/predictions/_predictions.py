@@ -5,16 +5,16 @@ from typing import Any, NoReturn, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .._utils.arrays import spread_columns
-from .._utils.segments import as_segments
-from .._utils.typing import Bools, Floats, Ints, Labels
-from .._utils.validation import (
+from .._inputs.segments import as_segments
+from .._inputs.validation import (
     as_column,
     as_flags,
     as_labels,
     encode_labels,
     places_among,
 )
+from .._numeric.arrays import spread_columns
+from .._typing import Bools, Floats, Ints, Labels
 from ..measures import Measure, full_name, get_measure, is_epistemic
 from ..sets import ProbabilityIntervals
 from ._logged import read_proba

@@ -12,14 +12,14 @@ from sklearn.utils.metadata_routing import MetadataRouter
 from sklearn.utils.validation import check_is_fitted
 
 from .._crossfit import Sample, cross_fit, fit_classifier
+from .._inputs.columns import copy_input_attributes, copy_input_tags, in_fitted_order
+from .._inputs.fingerprints import hash_rows, remember
+from .._inputs.rows import count_rows, take_rows
+from .._inputs.validation import atomic_fit, check_training_data
 from .._leaks.frozen import find_leak
-from .._utils.fingerprints import hash_rows, remember
-from .._utils.inputs import copy_input_attributes, copy_input_tags, in_fitted_order
-from .._utils.metadata import make_router, route
-from .._utils.rows import count_rows, take_rows
-from .._utils.splits import make_splits
-from .._utils.typing import Data, Estimator, Floats, Labels, Seed
-from .._utils.validation import atomic_fit, check_training_data
+from .._meta.metadata import make_router, route
+from .._meta.splits import make_splits
+from .._typing import Data, Estimator, Floats, Labels, Seed
 from ..ensemble import CredalRandomForestClassifier
 from ..predictions import Batch, map_batches, unwrap_classifier
 

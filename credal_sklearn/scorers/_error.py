@@ -7,12 +7,12 @@ import numpy as np
 from sklearn.frozen import FrozenEstimator
 
 from .._crossfit import Sample, cross_fit, fit_classifier, held_out_rows
+from .._inputs.rows import Arrays
+from .._inputs.validation import check_weights, encode_labels
 from .._leaks.frozen import find_leak
+from .._meta.splits import make_splits
 from .._trees.leaves import LeafTable, upgrade_leaves
-from .._utils.rows import Arrays
-from .._utils.splits import make_splits
-from .._utils.typing import Data, Estimator, Floats, Ints, Labels
-from .._utils.validation import check_weights, encode_labels
+from .._typing import Data, Estimator, Floats, Ints, Labels
 from ..ensemble import CredalStackingClassifier
 from ..predictions import (
     Batch,

@@ -6,8 +6,8 @@ import numpy as np
 from scipy.optimize import minimize
 from scipy.special import expit
 
-from .._utils.arrays import dot
-from .._utils.typing import Bools, Floats, Ints
+from .._numeric.arrays import dot
+from .._typing import Bools, Floats, Ints
 
 # Rows that were predicted without being trained on, their predicted columns, and the
 # features of their votes.

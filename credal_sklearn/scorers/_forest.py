@@ -1,10 +1,10 @@
 """The trees behind a classifier, whether it is credal or plain."""
 
+from .._meta.wrappers import thaw
 from .._trees.leaves import LeafTable, read_leaves
 from .._trees.members import has_leaves
 from .._trees.walk import check_layout, read_trees
-from .._utils.typing import Data, Estimator, Ints
-from .._utils.wrappers import thaw
+from .._typing import Data, Estimator, Ints
 from ..ensemble import BaseCredalEnsemble
 from ..predictions import Batch
 

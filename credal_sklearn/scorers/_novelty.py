@@ -3,13 +3,13 @@
 from typing import Any
 
 from .._crossfit import Sample
+from .._inputs.validation import check_weights
 from .._leaks.frozen import frozen_parts
 from .._trees.boxes import upgrade_boxes
 from .._trees.members import require_leaves
 from .._trees.novelty import box_training_rows, novelty_of
 from .._trees.walk import layout_of, read_trees
-from .._utils.typing import Estimator, Floats
-from .._utils.validation import check_weights
+from .._typing import Estimator, Floats
 from ..predictions import Batch, last_classifier, unwrap_classifier
 from ._base import BaseScorer
 from ._forest import Forest

@@ -11,6 +11,8 @@ from typing import Any
 import numpy as np
 from sklearn.utils import check_array, check_random_state
 
+from .._inputs.rows import count_rows
+from .._numeric.arrays import blocks, dot
 from .._ridge import (
     MAX_COLUMNS,
     Scaling,
@@ -22,9 +24,7 @@ from .._ridge import (
     times,
     with_intercept,
 )
-from .._utils.arrays import blocks, dot
-from .._utils.rows import count_rows
-from .._utils.typing import Data, Floats, Ints, Seed
+from .._typing import Data, Floats, Ints, Seed
 
 _N_LANDMARKS = 200
 _KERNEL_PENALTY = 0.03

@@ -9,8 +9,8 @@ from sklearn.frozen import FrozenEstimator
 from sklearn.utils import get_tags
 
 from .._crossfit import Sample
-from .._utils.cloning import seeded_clone
-from .._utils.typing import Data, Estimator, Floats, Labels
+from .._meta.cloning import seeded_clone
+from .._typing import Data, Estimator, Floats, Labels
 from ..measures import check_measure
 from ..predictions import (
     BatchScore,

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from .._crossfit import Sample
-from .._utils.typing import Estimator, Floats, Labels, Seed
+from .._typing import Estimator, Floats, Labels, Seed
 from ..measures import Measure, check_measure, full_name, get_measure, name_measures
 from ..predictions import Batch, check_measures_apply, measure_batch
 from ._base import BaseScorer

@@ -2,13 +2,13 @@
 
 import numpy as np
 
+from .._inputs.rows import row_chunks
+from .._numeric.arrays import blocks, dot
+from .._numeric.sums import mix_rows
 from .._trees.draws import count_draws, has_out_of_bag_rows
 from .._trees.leaves import LeafTable
 from .._trees.walk import BYTES_PER_TREE, find_all_leaves, read_trees
-from .._utils.arrays import blocks, dot
-from .._utils.rows import row_chunks
-from .._utils.sums import mix_rows
-from .._utils.typing import Data, Floats, Ints
+from .._typing import Data, Floats, Ints
 from ..ensemble import CredalStackingClassifier
 from ..measures import dominance
 from ..predictions import Batch

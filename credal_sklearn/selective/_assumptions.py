@@ -8,14 +8,14 @@ import numpy as np
 from sklearn.pipeline import Pipeline
 
 from .._crossfit import Sample
+from .._inputs.fingerprints import hash_rows
 from .._leaks.copies import count_made_copies
 from .._leaks.frozen import find_leak, fingerprints_of
 from .._leaks.parts import frozen_parts
-from .._utils.caller import warn_caller
-from .._utils.fingerprints import hash_rows
-from .._utils.splits import Splits, code_groups
-from .._utils.typing import Data, Estimator, Ints
-from .._utils.wrappers import nesting, pipeline_steps
+from .._messages.caller import warn_caller
+from .._meta.splits import Splits, code_groups
+from .._meta.wrappers import nesting, pipeline_steps
+from .._typing import Data, Estimator, Ints
 from ._holdout import Parts
 
 _FOLDS = (

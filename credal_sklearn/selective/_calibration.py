@@ -7,13 +7,13 @@ import numpy as np
 from sklearn.frozen import FrozenEstimator
 
 from .._crossfit import Sample
-from .._utils.caller import warn_caller
-from .._utils.rows import take_rows
-from .._utils.segments import group_segments
-from .._utils.splits import Splits, one_of_each
-from .._utils.text import first_few, quote
-from .._utils.typing import Ints, Labels
-from .._utils.validation import encode_labels
+from .._inputs.rows import take_rows
+from .._inputs.segments import group_segments
+from .._inputs.validation import encode_labels
+from .._messages.caller import warn_caller
+from .._messages.text import first_few, quote
+from .._meta.splits import Splits, one_of_each
+from .._typing import Ints, Labels
 from ..policies import (
     Policy,
     apply_policy,
@@ -118,7 +118,7 @@ def check_reference(parts: Parts) -> None:
     ):
         warn_caller(
             f"novelty={parts.novelty:g} takes {needed} ordinary rows to compare with, "
-            f"and only {n_rows} could be set aside. Give more rows, or a higher "
+            f"and only {n_rows} were given to it. Give more rows, or a higher "
             "novelty."
         )
 

@@ -14,19 +14,19 @@ from sklearn.utils.validation import check_is_fitted
 
 from .._crossfit import Sample
 from .._familiarity import Familiarity
-from .._utils.arrays import spread_columns
-from .._utils.fingerprints import hash_rows, remember
-from .._utils.inputs import copy_input_attributes, copy_input_tags, in_fitted_order
-from .._utils.metadata import make_router, route
-from .._utils.rows import Arrays, as_indexable, map_chunks
-from .._utils.typing import Bools, Data, Estimator, Floats, Ints, Labels, Seed
-from .._utils.validation import (
+from .._inputs.columns import copy_input_attributes, copy_input_tags, in_fitted_order
+from .._inputs.fingerprints import hash_rows, remember
+from .._inputs.rows import Arrays, as_indexable, map_chunks
+from .._inputs.validation import (
     atomic_fit,
     check_fitted,
     check_number,
     check_training_data,
     places_among,
 )
+from .._meta.metadata import make_router, route
+from .._numeric.arrays import spread_columns
+from .._typing import Bools, Data, Estimator, Floats, Ints, Labels, Seed
 from ..decisions import get_rule
 from ..metrics import accuracy_rejection_auc
 from ..policies import Certificate, Policy, apply_policy, certificate_of, says_the_same

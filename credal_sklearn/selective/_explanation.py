@@ -5,11 +5,11 @@ from typing import Any
 import numpy as np
 
 from .._familiarity import Ranges, describe_by_ranges, fit_ranges
-from .._utils.arrays import spread_columns
-from .._utils.rows import Arrays, take_rows
-from .._utils.typing import Bools, Data, Estimator, Floats, Ints
-from .._utils.validation import encode_labels
-from .._utils.wrappers import thaw
+from .._inputs.rows import Arrays, take_rows
+from .._inputs.validation import encode_labels
+from .._meta.wrappers import thaw
+from .._numeric.arrays import spread_columns
+from .._typing import Bools, Data, Estimator, Floats, Ints
 from ..measures import aleatoric_predictive, epistemic_predictive
 from ..policies import apply_policy
 from ..predictions import (

@@ -8,14 +8,14 @@ from sklearn.utils import check_random_state
 
 from .._crossfit import Sample, cross_fit, fit_classifier, held_out_rows
 from .._familiarity import Familiarity, fit_familiarity
-from .._utils.splits import (
+from .._meta.splits import (
     Splits,
     code_groups,
     make_splits,
     one_of_each,
     stratified_holdout,
 )
-from .._utils.typing import Bools, Data, Estimator, Ints
+from .._typing import Bools, Data, Estimator, Ints
 from ..policies import Policy
 from ..predictions import Predictions
 from ..scorers import fit_scorer, learns_from_rows, predict_with_scorer
@@ -51,6 +51,8 @@ class Parts(NamedTuple):
         model = fit_classifier(self.model, sample)
         scorer, familiarity = fit_scorer(self.scorer, model, sample), None
         if self.novelty is not None:
+            if (weights := sample.metadata.weights) is not None:
+                sample = sample.take(np.flatnonzero(weights))
             groups = sample.metadata.splitter.get("groups")
             familiarity = fit_familiarity(
                 model, sample.X, sample.y, groups=groups, random_state=sample.seed

@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from .._utils.typing import Bools, Labels
-from .._utils.validation import encode_labels, is_text
+from .._inputs.validation import encode_labels, is_text
+from .._typing import Bools, Labels
 
 
 def join_classes(known: Labels, labels: Labels) -> Labels:

@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 from scipy.sparse import issparse
 
-from .._utils.rows import count_rows, take_columns
-from .._utils.segments import as_segments
-from .._utils.typing import Data, Labels
+from .._inputs.rows import count_rows, take_columns
+from .._inputs.segments import as_segments
+from .._typing import Data, Labels
 
 
 def read_segments(segment_by: Any, X: Data) -> Labels | None:

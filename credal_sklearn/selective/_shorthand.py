@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 from sklearn.frozen import FrozenEstimator
 
-from .._utils.caller import warn_caller
-from .._utils.typing import Estimator
-from .._utils.validation import check_choice, check_number
-from .._utils.wrappers import thaw
+from .._inputs.validation import check_choice, check_number
+from .._messages.caller import warn_caller
+from .._meta.wrappers import thaw
+from .._typing import Estimator
 from ..policies import (
     Certificate,
     CheapestThreshold,

@@ -9,8 +9,8 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from .._compiled import part_of
-from .._utils.arrays import as_finite, blocks, dot, ratio
-from .._utils.typing import Floats, Ints
+from .._numeric.arrays import as_finite, blocks, dot, ratio
+from .._typing import Floats, Ints
 
 Rows: TypeAlias = slice | Ints
 SetT = TypeVar("SetT", bound="CredalSet")

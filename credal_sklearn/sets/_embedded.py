@@ -3,8 +3,8 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .._utils.arrays import spread_columns
-from .._utils.typing import Floats, Ints
+from .._numeric.arrays import spread_columns
+from .._typing import Floats, Ints
 from ._base import CredalSet, Rows
 
 

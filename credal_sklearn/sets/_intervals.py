@@ -6,8 +6,8 @@ from typing import Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .._utils.arrays import TOLERANCE, as_distributions, as_probabilities, ratio
-from .._utils.typing import Floats, Ints
+from .._numeric.arrays import TOLERANCE, as_distributions, as_probabilities, ratio
+from .._typing import Floats, Ints
 from ._base import CredalSet, Rows
 
 _AXES = ("n_rows", "n_classes")

@@ -5,8 +5,8 @@ from typing import Self
 import numpy as np
 from scipy.special import softmax
 
-from .._utils.arrays import blocks, dot
-from .._utils.typing import Floats, Ints
+from .._numeric.arrays import blocks, dot
+from .._typing import Floats, Ints
 from . import ProbabilityIntervals
 from ._base import Rows
 

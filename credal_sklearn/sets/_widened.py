@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from .._utils.typing import Floats, Ints
+from .._typing import Floats, Ints
 from ._base import CredalSet, Rows, memoized
 
 

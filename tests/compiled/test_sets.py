@@ -9,8 +9,8 @@ from numpy.testing import assert_array_equal
 from sklearn.base import clone
 
 from credal_sklearn import CredalRandomForestClassifier, SelectiveClassifier, measures
-from credal_sklearn._utils import sums
-from credal_sklearn._utils.arrays import ratio
+from credal_sklearn._numeric import sums
+from credal_sklearn._numeric.arrays import ratio
 from credal_sklearn.decisions import maximality
 from credal_sklearn.sets import EnsembleCredalSet, ImprecisePrior
 from tests.models import TREE_MODELS, for_each, outputs

@@ -11,9 +11,9 @@ from sklearn.metrics import r2_score
 
 from credal_sklearn._crossfit import Sample
 from credal_sklearn._leaks.copies import find_originals
+from credal_sklearn._meta.metadata import Metadata
+from credal_sklearn._meta.splits import stratified_folds
 from credal_sklearn._ridge import fit_ridge
-from credal_sklearn._utils.metadata import Metadata
-from credal_sklearn._utils.splits import stratified_folds
 from credal_sklearn.ensemble._stacking import boosting, pool, trees
 from credal_sklearn.ensemble._stacking.folds import make_plan
 from credal_sklearn.ensemble._stacking.kernel import Kernel

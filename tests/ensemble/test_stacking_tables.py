@@ -19,8 +19,8 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer
 
 from credal_sklearn import CredalStackingClassifier, SelectiveClassifier
+from credal_sklearn._inputs.fingerprints import hash_rows
 from credal_sklearn._tables.encoder import TableEncoder
-from credal_sklearn._utils.fingerprints import hash_rows
 
 pytestmark = pytest.mark.usefixtures("small_members")
 

@@ -77,3 +77,9 @@ def test_a_frozen_recall_that_counted_on_other_referrals(population, frozen):
     assert not fit(population, frozen, policy=policy).certificate_["exact"]
     with pytest.raises(ValueError, match="have no must_refer"):
         SelectiveClassifier(frozen, policy=policy).fit(*population)
+
+
+def test_rows_of_no_weight_do_not_make_others_familiar(data):
+    X, y = np.r_[data[0], data[0] + 50], np.tile(data[1], 2)
+    model = SelectiveClassifier(GaussianNB(), novelty=0.1, random_state=0)
+    assert model.fit(X, y, np.arange(400) < 200).predict_abstention(X[200:]).all()

@@ -8,10 +8,10 @@ from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.preprocessing import TargetEncoder
 
 from ..._crossfit import Sample, cross_fit
-from ..._utils.metadata import Metadata
-from ..._utils.splits import stratified_folds
-from ..._utils.typing import Bools, Estimator, Floats, Ints, Labels, Seed
-from ..._utils.validation import check_weights
+from ..._inputs.validation import check_weights
+from ..._meta.metadata import Metadata
+from ..._meta.splits import stratified_folds
+from ..._typing import Bools, Estimator, Floats, Ints, Labels, Seed
 from .offsets import add_offsets, fit_offsets
 
 # A column of more categories is shown to the boosting by its class frequencies alone.

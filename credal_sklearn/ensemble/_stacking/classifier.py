@@ -15,14 +15,8 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from ..._base import BaseCredalClassifier
 from ..._crossfit import Sample
-from ..._leaks.copies import find_originals
-from ..._leaks.frozen import find_leak
-from ..._tables.encoder import TableEncoder
-from ..._trees.novelty import ignorance
-from ..._trees.walk import BYTES_PER_TREE
-from ..._utils.rows import Arrays, count_rows, map_chunks
-from ..._utils.typing import Data, Estimator, Floats, Ints, Labels, Seed
-from ..._utils.validation import (
+from ..._inputs.rows import Arrays, count_rows, map_chunks
+from ..._inputs.validation import (
     as_labels,
     atomic_fit,
     check_fitted,
@@ -32,6 +26,12 @@ from ..._utils.validation import (
     check_weights,
     encode_labels,
 )
+from ..._leaks.copies import find_originals
+from ..._leaks.frozen import find_leak
+from ..._tables.encoder import TableEncoder
+from ..._trees.novelty import ignorance
+from ..._trees.walk import BYTES_PER_TREE
+from ..._typing import Data, Estimator, Floats, Ints, Labels, Seed
 from ...sets import CredalSet, WidenedCredalSet
 from .folds import (
     Plan,

@@ -7,8 +7,8 @@ from scipy import sparse
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.linear_model import LogisticRegression
 
-from ..._utils.typing import Floats, Labels
-from ..._utils.validation import check_weights
+from ..._inputs.validation import check_weights
+from ..._typing import Floats, Labels
 from .scaling import robust_scaling, squash, thin
 
 

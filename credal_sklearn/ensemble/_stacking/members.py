@@ -5,9 +5,9 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin, clone
 
+from ..._inputs.validation import check_weights
 from ..._tables.encoder import TableEncoder
-from ..._utils.typing import Data, Estimator, Floats, Labels
-from ..._utils.validation import check_weights
+from ..._typing import Data, Estimator, Floats, Labels
 from .boosting import Boosting, choose_styles
 from .kernel import Kernel
 from .linear import Linear

@@ -7,7 +7,7 @@ all other columns' effects are noise. The residuals have less of that.
 import numpy as np
 from scipy.special import log_softmax
 
-from ..._utils.typing import Floats, Ints
+from ..._typing import Floats, Ints
 
 _PENALTIES = (np.inf, 100.0, 30.0, 10.0, 3.0, 1.0)
 _N_PASSES = 2

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from ..._numeric.arrays import blocks
 from ..._ridge import (
     Scaling,
     dense_columns,
@@ -12,8 +13,7 @@ from ..._ridge import (
     fullest_columns,
     standardize,
 )
-from ..._utils.arrays import blocks
-from ..._utils.typing import Floats, Labels
+from ..._typing import Floats, Labels
 
 N_SCALING = 5000  # The most rows that scale the columns.
 

@@ -6,11 +6,11 @@ import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.ensemble import ExtraTreesClassifier
 
+from ..._meta.splits import Splits
 from ..._trees.leaves import forest_proba
 from ..._trees.novelty import learn_novelty, novelty_of
 from ..._trees.walk import find_leaves
-from ..._utils.splits import Splits
-from ..._utils.typing import Floats, Labels, Seed
+from ..._typing import Floats, Labels, Seed
 
 N_TREES = 100
 _MIN_ROWS_TO_KEEP_BAGS = 20_000

@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from .arrays import as_finite
-from .typing import Floats, Labels
+from .._numeric.arrays import as_finite
+from .._typing import Floats, Labels
 
 
 def cost_matrix(cost: Any, classes: Labels) -> Floats:

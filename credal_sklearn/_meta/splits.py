@@ -9,9 +9,9 @@ from numpy.typing import ArrayLike
 from sklearn.model_selection import check_cv
 from sklearn.utils import check_random_state
 
-from .segments import as_segments, group_segments
-from .typing import Data, Ints, Labels, Seed
-from .validation import check_number
+from .._inputs.segments import as_segments, group_segments
+from .._inputs.validation import check_number
+from .._typing import Data, Ints, Labels, Seed
 
 Splits: TypeAlias = list[tuple[Ints, Ints]]
 

@@ -9,9 +9,9 @@ from zlib import crc32
 import numpy as np
 from scipy import sparse
 
-from .arrays import blocks
+from .._numeric.arrays import blocks
+from .._typing import Data, Ints
 from .rows import count_rows, take_columns, take_rows
-from .typing import Data, Ints
 
 _MAX_REMEMBERED = 8192
 _NAN = np.uint32(0x7FC00000)

@@ -6,7 +6,7 @@ from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
 
-from .typing import Data, Estimator
+from .._typing import Data, Estimator
 
 
 def unwrap(model: Estimator, X: Data) -> tuple[Estimator, Data]:

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .typing import Ints, Labels
+from .._typing import Ints, Labels
 from .validation import as_column
 
 

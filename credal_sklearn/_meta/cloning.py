@@ -6,7 +6,7 @@ import numpy as np
 from sklearn.base import clone
 from sklearn.utils import check_random_state
 
-from .typing import Estimator, Seed
+from .._typing import Estimator, Seed
 
 
 def seeded_clone(estimator: Estimator, random_state: Seed) -> Estimator:

@@ -16,8 +16,8 @@ from sklearn.utils import _safe_indexing, indexable
 from sklearn.utils.parallel import Parallel, delayed
 
 from .._compiled import part_of
-from .optional import import_optional
-from .typing import Data
+from .._messages.optional import import_optional
+from .._typing import Data
 
 T = TypeVar("T")
 Arrays = tuple[NDArray[Any], ...]

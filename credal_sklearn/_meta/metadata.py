@@ -15,9 +15,9 @@ from sklearn.utils.metadata_routing import (
 )
 from sklearn.utils.validation import has_fit_parameter
 
-from .rows import count_rows, take_rows
-from .typing import Estimator, Floats, Ints
-from .validation import check_weights
+from .._inputs.rows import count_rows, take_rows
+from .._inputs.validation import check_weights
+from .._typing import Estimator, Floats, Ints
 
 
 @dataclass(frozen=True)

@@ -12,8 +12,8 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from .._compiled import kernels
+from .._typing import Floats, Ints
 from .arrays import blocks, dot
-from .typing import Floats, Ints
 
 
 def ordered_dot(left: Floats, right: Floats) -> Floats:

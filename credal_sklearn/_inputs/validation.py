@@ -12,8 +12,8 @@ from sklearn.utils import check_array, check_consistent_length, column_or_1d
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted
 
+from .._typing import Bools, Data, Estimator, Floats, Ints, Labels
 from .rows import as_indexable
-from .typing import Bools, Data, Estimator, Floats, Ints, Labels
 
 FitT = TypeVar("FitT", bound=Callable[..., Any])
 

@@ -5,8 +5,8 @@ from dataclasses import replace
 import numpy as np
 from sklearn.utils import Tags, get_tags
 
+from .._typing import Data, Estimator
 from .rows import take_columns, take_rows
-from .typing import Data, Estimator
 
 
 def column_names(X: Data) -> list[str] | None:

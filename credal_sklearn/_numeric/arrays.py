@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .typing import Floats, Ints
+from .._typing import Floats, Ints
 
 # Wide enough for probabilities that were once held as float32.
 TOLERANCE = 1e-6

@@ -1,0 +1,1 @@
+"""Words for users: tables, lists, warnings and missing extras."""

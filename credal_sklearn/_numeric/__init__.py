@@ -1,0 +1,1 @@
+"""Arithmetic on arrays that gives a row the same result in any batch."""
