@@ -13,7 +13,7 @@ from .predictions import Predictions, predict_details
 from .scorers import ErrorScorer, NoveltyScorer, UncertaintyScorer
 from .selective import SelectiveClassifier
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
 __all__ = [
     "CredalEnsembleClassifier",

@@ -14,7 +14,11 @@ import tempfile
 from pathlib import Path
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+PAGES = [
+    ROOT / "README.md",
+    *sorted(ROOT.glob("docs/*.md")),
+    *sorted(ROOT.glob("docs/reference/*.md")),
+]
 SCRIPTS = sorted(ROOT.glob("docs/examples/*.py"))
 # Forests differ from one scikit-learn to the next, and so would the outputs.
 WRITTEN_UNDER = "1.9"

@@ -1,7 +1,7 @@
 """Record a release: its stored objects, what they answer, and its signatures.
 
-Run ``python -m tests.releases.store`` at each release, under each scikit-learn that CI
-tests.
+Run ``python -m tests.releases.store`` at each release, under each scikit-learn that
+``make release-check`` tests.
 """
 
 import copy
@@ -23,6 +23,7 @@ from scipy.special import softmax
 from sklearn.base import BaseEstimator
 from sklearn.datasets import make_blobs
 from sklearn.ensemble import BaggingClassifier, ExtraTreesClassifier
+from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import FixedThresholdClassifier, GridSearchCV
 from sklearn.naive_bayes import GaussianNB
@@ -31,17 +32,24 @@ from sklearn.preprocessing import StandardScaler
 
 import credal_sklearn as cs
 from credal_sklearn import decisions, measures, metrics, policies, possibility, sets
-from credal_sklearn.monitoring import RiskMonitor, ShiftMonitor
+from credal_sklearn.monitoring import ErrorBudget, RiskMonitor, ShiftMonitor
 from credal_sklearn.predictions import Decisions
 
 FOLDER = Path(__file__).parent
 METHODS = ["predict", "predict_proba", "predict_interval", "predict_set", "transform"]
-METHODS += ["predict_uncertainty", "predict_abstention"]
+METHODS += ["predict_uncertainty", "predict_abstention", "predict_familiarity"]
 ATTRIBUTES = ["classes_", "threshold_", "policy_", "likelihoods_", "best_score_"]
 ATTRIBUTES += ["weights_"]
 FIELDS = ["labels", "uncertainty", "proba", "abstained", "label_sets"]
 IN_SKOPS = ["risk", "risk per class", "sparse novelty", "stack", "predictions"]
-IN_SKOPS += ["risk monitor", "shift monitor"]
+IN_SKOPS += [
+    "risk monitor",
+    "shift monitor",
+    "budget",
+    "menu",
+    "choice",
+    "unfamiliar text",
+]
 CERTIFIED = [
     "risk",
     "confidence",
@@ -87,6 +95,8 @@ def make_policies():
         "Cost": policies.Cost(1 - np.eye(3), abstain_cost=0.2),
         "Conformal": policies.Conformal(0.7, per_class=True, confidence=0.8),
         "Shortlist": policies.Shortlist(policies.Coverage(0.5), 0.7),
+        "Joint": policies.Joint([policies.Recall({0: 0.6}), policies.Risk(0.4)]),
+        "borrowed": policies.Shortlist(policies.Coverage(0.95), 0.9, borrow=True),
     }
 
 
@@ -107,6 +117,10 @@ def make_estimators():
         **{f"with {name}": selective(policy=p) for name, p in make_policies().items()},
         "segments": selective(policy=policies.Coverage(0.7), segment_by=is_positive),
         "explained": selective(forest(novelty=0.2, smoothing="auto"), coverage=0.7),
+        "unfamiliar": selective(novelty=0.1, risk=0.5),
+        "unfamiliar text": selective(
+            cs.CredalStackingClassifier(members, random_state=0), novelty=0.1
+        ),
         "stack of text": cs.CredalStackingClassifier(novelty=0.2, random_state=0),
         "stack": cs.CredalStackingClassifier(members, random_state=0),
         "binary stack": cs.CredalStackingClassifier(members, random_state=0),
@@ -146,6 +160,35 @@ def make_logs(X):
     return cs.Predictions.from_proba(softmax(-cdist(X, centres), axis=1))
 
 
+def make_frozen_choice(forest):
+    X, y = make_blobs(400, 3, cluster_std=3, random_state=0)
+    menu = policies.RiskMenu([0.4, 0.5]).fit(cs.predict_details(forest, X), y)
+    frozen = FrozenEstimator(forest), FrozenEstimator(menu.choose(0.5))
+    return cs.SelectiveClassifier(frozen[0], policy=frozen[1]).fit(X[:20], y[:20])
+
+
+def make_budget(logs, y):
+    """One with some audits settled, one written off, and the rest still out."""
+    budget = ErrorBudget(0.3, audit=0.3, random_state=0).fit(logs, y)
+    routing = budget.route(logs, ids=[f"row {row}" for row in range(len(y))])
+    seen = np.flatnonzero(routing.drawn[:60])
+    return budget.update(routing.ids[seen], y[seen]).write_off(budget.pending_ids_[:1])
+
+
+def go_on(budget, X):
+    """What a budget says, before and after its audits come back."""
+    pending, before = budget.pending_ids_, budget.certificate_
+    routing = budget.route(make_logs(X), ids=[f"new {row}" for row in range(len(X))])
+    budget.update(pending, make_data()[1][[int(key[4:]) for key in pending]])
+    keys = "n_settled", "most_errors", "n_pending", "n_written_off"
+    counts = [[c[key] for key in keys] for c in (before, budget.certificate_)]
+    return fields_of(routing) | {
+        "audited": routing.audited,
+        "out": pending,
+        "n": counts,
+    }
+
+
 def make_objects(X, y, X_new):
     with warnings.catch_warnings(action="ignore", category=UserWarning):
         objects = {name: fit(name, m, X, y) for name, m in make_estimators().items()}
@@ -153,7 +196,12 @@ def make_objects(X, y, X_new):
         objects[f"sets of {name}"] = objects[name].predict_credal(X_new)
     logs = make_logs(X)
     objects |= {name: policy.fit(logs, y) for name, policy in make_policies().items()}
+    menu = policies.RiskMenu([0.3, 0.4]).fit(logs, y)
     return objects | {
+        "menu": menu,
+        "choice": menu.choose(0.4),
+        "frozen choice": make_frozen_choice(objects["forest"]),
+        "budget": make_budget(logs, y),
         "sets of a stack": objects["stack"].predict_credal(X_new),
         "predictions": make_logs(X_new),
         "decisions": objects["Shortlist"].decide(make_logs(X_new)),
@@ -185,6 +233,10 @@ def behaviour(name, objects, X, y):
         news = y > 0 if isinstance(thing, RiskMonitor) else X[:, 0] + 20
         monitor = copy.deepcopy(thing).update(news)
         return {a: getattr(monitor, a) for a in ("n_seen_", "alarm_at_", "evidence_")}
+    if isinstance(thing, ErrorBudget):
+        return go_on(copy.deepcopy(thing), X)
+    if isinstance(thing, policies.RiskMenu):
+        return thing.table_ | fields_of(thing.choose(0.3).decide(make_logs(X)))
     if callable(thing):
         return {"score": thing(objects["forest"], X, y), "repr": repr(thing)}
     if not isinstance(thing, BaseEstimator):
