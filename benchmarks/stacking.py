@@ -8,7 +8,7 @@ import pandas as pd
 
 from credal_sklearn import CredalStackingClassifier
 
-from ._data import DATA_SETS, MULTICLASS, load
+from ._data import DATA_SETS, MULTICLASS, load, load_mixed
 from ._harness import run, run_all, split, write_table
 from .abstention import MAPIE_SETTINGS, mapie_confidence, thresholds_for
 from .scores import DEVELOPMENT, auroc, shifted_copies
@@ -17,6 +17,7 @@ from .stacking_models import CACHE_OPTION, OURS, PLAIN, SCORED, judge, trial
 N_SPLITS = 20
 RIVALS = ["ErrorScorer", "LightGBM", "CatBoost", "StackingClassifier"]
 NOVELTY = "novelty"
+MIXED_SPLITS = {"adult": 1, "credit": 3, "churn": 3}
 HALVES = {
     "all 14": list(DATA_SETS),
     "development half*": DEVELOPMENT,
@@ -124,6 +125,26 @@ def rivals(args):
     write_table(args, "stacking_by_data", header, rows)
 
 
+def mixed(args):
+    """The boosters read the text as categories, and the forest as indicators."""
+    rows, models = [], [OURS, "CatBoost", "LightGBM"]
+    for name, n_splits in MIXED_SPLITS.items():
+        X, y = load_mixed(name, args.data_dir)
+        if args.quick:
+            X, y, n_splits = X[:300], y[:300], 1
+        texts = X.select_dtypes(exclude="number").fillna("missing")  # For CatBoost.
+        declared = X.assign(**texts.astype("category"))
+        tables = {OURS: X, PLAIN: pd.get_dummies(declared)}
+        cache, figures = None if args.quick else args.cache, {}
+        for model in PLAIN, *models:
+            table = tables.get(model, declared)
+            tasks = [(cache, name, model, table, y, s) for s in range(n_splits)]
+            figures[model] = np.array([judge(*r) for r in run_all(args, trial, tasks)])
+        aurcs = (over(figures[model], figures[PLAIN])[0] for model in models)
+        rows.append([name, len(y), n_splits, *(f"{aurc:.2f}" for aurc in aurcs)])
+    write_table(args, "stacking_mixed", ["data", "rows", "splits", *models], rows)
+
+
 def error_scorer(args):
     """It fits the stack six times, so it gets the smaller data sets."""
     rows, ratios = [], []
@@ -216,6 +237,7 @@ if __name__ == "__main__":
         CACHE_OPTION,
         SPLITS_OPTION,
         rivals=rivals,
+        mixed=mixed,
         error_scorer=error_scorer,
         review=review,
         novelty=novelty,

@@ -8,6 +8,7 @@ import pytest
 import sklearn
 import skops.io
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy import sparse
 from scipy.stats import spearmanr
 from sklearn.base import clone
 from sklearn.dummy import DummyClassifier
@@ -35,6 +36,8 @@ from credal_sklearn import (
     SelectiveClassifier,
     metrics,
 )
+from credal_sklearn.ensemble._stacking import classifier
+from credal_sklearn.ensemble._stacking.members import default_members
 
 pytestmark = pytest.mark.usefixtures("small_members")
 
@@ -118,6 +121,28 @@ def test_copies_do_not_fool_the_pool(estimators, cv, rng):
     rows = rng.integers(120, size=600)
     model = stack(estimators, cv=cv).fit(X[rows], y[rows])
     assert log_loss(y[120:], model.predict_proba(X[120:])) < 0.8
+
+
+@pytest.mark.parametrize("name", ["relevance_kernel", "linear"])
+def test_members_that_add_little_on_average_each_have_their_case(
+    name, rng, monkeypatch
+):
+    if name == "linear":  # Many rare words, each of which says a little.
+        X = sparse.csr_array((rng.random((1500, 600)) < 0.03) * 1.0)
+        y, n = X @ rng.normal(size=600) > 0, 600
+    else:  # Two columns that act together, among idle ones.
+        X = rng.normal(size=(1000, 12))
+        y, n = X[:, 2] * X[:, 5] > 0, 300
+
+    def errors():
+        return 1 - stack(None, cv=2).fit(X[:n], y[:n]).score(X[n:], y[n:])
+
+    def others(*args, **kwargs):
+        return {k: v for k, v in default_members(*args, **kwargs).items() if k != name}
+
+    with_it = errors()
+    monkeypatch.setattr(classifier, "default_members", others)
+    assert with_it < 0.85 * errors()
 
 
 def test_a_coarse_table_is_learned_from_its_equal_rows(rng):
