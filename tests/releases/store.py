@@ -21,6 +21,7 @@ from scipy import sparse
 from scipy.spatial.distance import cdist
 from scipy.special import softmax
 from sklearn.base import BaseEstimator
+from sklearn.compose import make_column_transformer
 from sklearn.datasets import make_blobs
 from sklearn.ensemble import BaggingClassifier, ExtraTreesClassifier
 from sklearn.frozen import FrozenEstimator
@@ -28,7 +29,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import FixedThresholdClassifier, GridSearchCV
 from sklearn.naive_bayes import GaussianNB
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import StandardScaler
+from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
 import credal_sklearn as cs
 from credal_sklearn import decisions, measures, metrics, policies, possibility, sets
@@ -112,15 +113,14 @@ def make_estimators():
         return cs.CredalEnsembleClassifier(estimator, random_state=0, **options)
 
     eager = FixedThresholdClassifier(LogisticRegression(), threshold=0.05)
+    encoder = make_column_transformer((OneHotEncoder(), [0]), ("passthrough", [1, 2]))
     members = [("linear", LogisticRegression()), ("bayes", GaussianNB())]
     return {
         **{f"with {name}": selective(policy=p) for name, p in make_policies().items()},
         "segments": selective(policy=policies.Coverage(0.7), segment_by=is_positive),
         "explained": selective(forest(novelty=0.2, smoothing="auto"), coverage=0.7),
         "unfamiliar": selective(novelty=0.1, risk=0.5),
-        "unfamiliar text": selective(
-            cs.CredalStackingClassifier(members, random_state=0), novelty=0.1
-        ),
+        "unfamiliar text": selective(make_pipeline(encoder, forest()), novelty=0.1),
         "stack of text": cs.CredalStackingClassifier(novelty=0.2, random_state=0),
         "stack": cs.CredalStackingClassifier(members, random_state=0),
         "binary stack": cs.CredalStackingClassifier(members, random_state=0),
