@@ -2,7 +2,7 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN = $(abspath $(VENV))/bin
-BENCHMARKS = paper abstention scores possibility speed stacking stacking_scale
+BENCHMARKS = paper abstention scores possibility speed stacking stacking_parts stacking_scale
 BENCHMARKS += promises policies assumptions monitoring budget review_log novelty joint
 
 # EXTRAS, if given, stand in for each target's own, so that one install serves all.

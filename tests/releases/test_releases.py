@@ -24,6 +24,11 @@ CORRECTED = {"0.1.0": ["binary moved threshold"]}
 #   0.003 on average, and the log-loss stayed 0.2087.
 # - An object column of numbers with stray text is read as numbers, not as categories.
 # - The boosting leaves out a column that is too empty to be sure of its bins.
+# And to policies:
+# - Scores that differ by less than a log's rounding are one tie, so a threshold may
+# stop
+#   one value earlier or later, and a limit leaves a few millionths of room.
+# - Shortlist keeps the lists of a user's policy that may have promised them.
 
 
 def files(pattern):
