@@ -64,7 +64,7 @@ def even_sample(
     >>> queue = review_queue(day, 200, audit=80, random_state=0)
     >>> rows = even_sample(queue.label_probability, queue.drawn, random_state=0)
     >>> int(queue.drawn.sum()), len(rows)
-    (280, 95)
+    (280, 99)
     """
     chances = as_stream(label_probability, "label_probability", "probabilities")
     if not len(chances) or chances.min() < 0 or chances.max() > 1:
@@ -76,7 +76,8 @@ def even_sample(
         )
     is_drawn = _as_mask(drawn, len(chances))
     _check_draw(chances, is_drawn)
-    seed, n_rows = own_seed(random_state), len(chances)
+    # Under the budget's own random_state, the thinning must not repeat its audit.
+    seed, n_rows = [*own_seed(random_state), 1], len(chances)
     is_kept = is_drawn & (draws(seed, 0, n_rows) < chances.min() / chances)
     if groups is None:
         return np.flatnonzero(is_kept)

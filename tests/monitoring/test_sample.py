@@ -6,7 +6,12 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from credal_sklearn import Predictions
-from credal_sklearn.monitoring import ReviewQueue, even_sample, review_queue
+from credal_sklearn.monitoring import (
+    ErrorBudget,
+    ReviewQueue,
+    even_sample,
+    review_queue,
+)
 from credal_sklearn.policies import Recall
 
 
@@ -26,6 +31,19 @@ def test_large_groups_are_not_favoured(rng):
     rows = even_sample(np.full(len(groups), 0.2), drawn, groups=groups, random_state=0)
     assert len(set(groups[rows])) == len(rows)
     assert_allclose(np.bincount(groups[rows] // 4000) / 4000, 0.2, atol=0.025)
+
+
+def test_the_budgets_own_seed_gives_an_even_sample():
+    rows = Predictions.from_confidence(np.ones(20_000))
+    budget = ErrorBudget(0.05, random_state=0).fit(rows, [True] * len(rows))
+    first, raised = budget.route(rows), budget.set_params(audit=0.2).route(rows)
+    chances = np.r_[first.label_probability, raised.label_probability]
+    kept = even_sample(chances, np.r_[first.drawn, raised.drawn], random_state=0)
+    assert_allclose(np.bincount(kept // 20_000) / 20_000, 0.05, atol=0.006)
+
+    groups = np.r_[np.arange(10_000), np.repeat(np.arange(10_000, 11_000), 10)]
+    kept = even_sample(chances[20_000:], raised.drawn, groups=groups, random_state=0)
+    assert_allclose(np.bincount(kept // 10_000) / [10_000, 1000], 0.2, atol=0.04)
 
 
 def test_a_promise_holds_on_the_sample_and_not_on_all_labels(rng):
