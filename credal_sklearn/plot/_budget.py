@@ -186,7 +186,9 @@ def _two_axes(ax: Any) -> tuple["Axes", "Axes"]:
             2, sharex=True, height_ratios=[2, 1], layout="constrained"
         )
     elif isinstance(ax, pyplot.Axes):
-        grid = ax.get_subplotspec().subgridspec(2, 1, height_ratios=[2, 1])
+        if (place := ax.get_subplotspec()) is None:
+            raise ValueError("ax is no subplot, and cannot be split. Give two Axes.")
+        grid = place.subgridspec(2, 1, height_ratios=[2, 1])
         ax.set_subplotspec(grid[0])
         ax.tick_params(labelbottom=False)
         ax = ax, ax.figure.add_subplot(grid[1], sharex=ax)

@@ -33,3 +33,10 @@ def test_nothing_to_draw():
     for budget in ErrorBudget(0.1), ErrorBudget(0.1).fit(ROWS, RIGHT), None:
         with pytest.raises(ValueError, match="has routed rows"):
             BudgetDisplay.from_budget(budget)
+
+
+def test_axes_that_cannot_be_split():
+    budget = ErrorBudget(0.05).fit(ROWS, RIGHT)
+    budget.route(ROWS)
+    with pytest.raises(ValueError, match="Give two Axes"):
+        BudgetDisplay.from_budget(budget, ax=pyplot.figure().add_axes((0, 0, 1, 1)))
