@@ -24,6 +24,7 @@ from ._routing import Routing
 from ._steering import Steering, spendable
 
 _FIXED = ("risk", "confidence", "reserve")
+_WAITING = 100_000
 
 
 class ErrorBudget(BaseEstimator):
@@ -50,10 +51,11 @@ class ErrorBudget(BaseEstimator):
     reserve : float, default=None
         The errors allowed on top of ``risk``, since an audit leaves some doubt. By
         default ``25 / audit``: twice that at a confidence of 0.99, thrice at 0.999.
-    max_unsettled : int, default=100_000
+    max_unsettled : int, default=None
         The most answers from the oldest audit that is still out. Further rows are
-        referred, with a warning. The default suits labels a week late at up to 14,000
-        answers a day.
+        referred, with a warning. By default 100,000 plus the rows of the batch, so that
+        one of any size fits. That suits labels a week late at up to 14,000 rows a day;
+        for more, raise it and ``remember``.
     remember : int, default=100_000
         An id is remembered until at least this many rows have been routed after its
         batch. An audit is remembered until settled, and for as long after its label.
@@ -114,7 +116,7 @@ class ErrorBudget(BaseEstimator):
         confidence: float = 0.9,
         audit: float = 0.05,
         reserve: float | None = None,
-        max_unsettled: int = 100_000,
+        max_unsettled: int | None = None,
         remember: int = 100_000,
         random_state: Seed = None,
     ) -> None:
@@ -204,6 +206,7 @@ class ErrorBudget(BaseEstimator):
         ids : array-like of shape (n_rows,), default=None
             A key for each row; by default, a running number from 0. A remembered id
             gets its first result again and is not counted twice, so a retry is safe.
+            A new row needs a new id: an index that restarts in each batch will not do.
 
         Returns
         -------
@@ -382,12 +385,13 @@ class ErrorBudget(BaseEstimator):
         oldest: float = account.n_settled
         if not len(ledger.unsettled):
             oldest = n_before[audited.argmax()] if audited.any() else inf
-        is_over = answered & (n_before - oldest >= self.max_unsettled)
+        limit = self.max_unsettled or _WAITING + n_rows
+        is_over = answered & (n_before - oldest >= limit)
         if is_over.any() and not self._is_stalled:
             warn_caller(
-                f"max_unsettled={self.max_unsettled} answers wait for an audit, so "
-                "further rows are referred. Update or write off the oldest "
-                "pending_ids_, or raise max_unsettled."
+                f"max_unsettled={limit} answers wait for an audit, so further rows are "
+                "referred. Update or write off the oldest pending_ids_, or raise "
+                "max_unsettled."
             )
         if answered.any():
             self._is_stalled = bool(is_over.any())
@@ -398,6 +402,7 @@ class ErrorBudget(BaseEstimator):
             "n_before": n_before,
             "touched": start + n_rows,
             "truth": NO_LABEL,
+            "score": scores,
             "bin": np.where(usable, bins, NO_BIN),
             "chance": np.where(answered, chances, 1.0),
             "answered": answered,
@@ -420,7 +425,8 @@ class ErrorBudget(BaseEstimator):
         if is_unknown.any():
             raise ValueError(
                 f"The ids {name_ids(keys, is_unknown)} were never routed, or are older "
-                f"than remember={self.remember} rows. Nothing has been changed."
+                f"than remember={self.remember} rows. Nothing has been changed. Those "
+                "in pending_ids_ are always taken; for the others, raise remember."
             )
         return slots
 
@@ -428,7 +434,8 @@ class ErrorBudget(BaseEstimator):
         check_number(self.risk, "risk", "(0, 1)")
         check_number(self.confidence, "confidence", "(0, 1)")
         check_number(self.audit, "audit", "(0, 1]")
-        check_number(self.max_unsettled, "max_unsettled", "[1, inf]")
+        if self.max_unsettled is not None:
+            check_number(self.max_unsettled, "max_unsettled", "[1, inf]")
         check_number(self.remember, "remember", "[1, inf)")
         if self.reserve is not None:
             check_number(self.reserve, "reserve", "[0, inf)")

@@ -29,6 +29,8 @@ def _plain(key: Any) -> Hashable:
         return tuple(_plain(part) for part in key)
     if getattr(key, "tzinfo", None) is None and isinstance(key, date):
         key = np.datetime64(key.isoformat())
+    elif hasattr(key, "to_pydatetime"):  # skops cannot load a pandas Timestamp.
+        key = key.to_datetime64() if key.nanosecond else key.to_pydatetime()
     if isinstance(key, np.datetime64 | np.timedelta64):
         # Before NumPy 2.2, equal times in different units hash differently.
         coarse = key.astype(f"{key.dtype.kind}8[us]")

@@ -11,7 +11,7 @@ from .._messages.text import first_few, quote
 from .._typing import Bools, Floats, Ints, Labels
 from ..predictions import Predictions, check_predictions
 from ._ids import first_places, name_ids
-from ._ledger import NO_LABEL, Ledger
+from ._ledger import NO_BIN, NO_LABEL, Ledger
 
 
 class Rows(NamedTuple):
@@ -63,11 +63,16 @@ def new_rows(ids: list[Hashable], slots: Ints, rows: Rows, ledger: Ledger) -> In
             f"Different rows share the ids {name_ids(ids, differs)}. Give each row a "
             "key of its own."
         )
-    differs[is_known] = ledger["label"][slots[is_known]] != rows.columns[is_known]
+    known = slots[is_known]
+    # A retry's score may be rounded, or be that of the next model.
+    is_like = np.isclose(ledger["score"][known], rows.scores[is_known], 1e-4, 1e-5)
+    is_like |= ledger["bin"][known] == NO_BIN
+    differs[is_known] = ~is_like | (ledger["label"][known] != rows.columns[is_known])
     if differs.any():
         warn_caller(
-            f"The ids {name_ids(ids, differs)} were routed before with another label, "
-            "and keep their first result. New rows need new ids."
+            f"The ids {name_ids(ids, differs)} were routed before with another label "
+            "or score. They keep their first result, and the bound does not count them "
+            "again. New rows need new ids."
         )
     return np.flatnonzero(~is_known & (first == np.arange(len(ids))))
 

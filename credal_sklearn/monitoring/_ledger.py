@@ -16,6 +16,7 @@ _FIELDS = {
     "touched": np.int64,  # the rows routed when it was last of use
     "label": np.int32,  # a column of the classes
     "truth": np.int32,  # another; -1 for no class, or NO_LABEL
+    "score": np.float64,
     "bin": np.int8,  # NO_BIN if its label says nothing of the model in use
     "chance": np.float64,  # of being audited or referred
     "answered": np.bool_,
@@ -28,8 +29,7 @@ class Ledger:
     """Columns with a slot for each row, in the order of routing, and room for more."""
 
     def __init__(self) -> None:
-        self.ids: list[Hashable] = []
-        self.slots: dict[Hashable, int] = {}
+        self._index([])
         self.columns: dict[str, Labels] = {
             name: np.zeros(0, dtype) for name, dtype in _FIELDS.items()
         }
@@ -103,4 +103,7 @@ class Ledger:
         return ledger
 
     def _index(self, ids: list[Hashable]) -> None:
-        self.ids, self.slots = ids, dict(zip(ids, range(len(ids)), strict=True))
+        self.ids = ids
+        # None is no id. A dict of text alone keeps no hashes, and is slower when large.
+        self.slots: dict[Hashable, int] = {None: -1}
+        self.slots.update(zip(ids, range(len(ids)), strict=True))

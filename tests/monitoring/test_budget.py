@@ -146,6 +146,24 @@ def test_audits_that_never_return_stop_the_answers():
     assert not budget.route(ROWS[:100]).abstained.all()
 
 
+def test_by_default_a_large_batch_fits_and_the_next_waits_for_its_audits():
+    budget, rows = started(), Predictions.from_confidence(np.ones(150_000))
+    assert not budget.route(rows).abstained.any()
+    with pytest.warns(UserWarning, match="max_unsettled=100100"):
+        assert budget.route(rows[:100]).abstained.all()
+
+
+def test_ids_that_restart_in_each_batch_are_noticed_but_retries_are_not():
+    budget, ids = started(), pd.RangeIndex(500)
+    first = budget.route(ROWS[:500], ids)
+    with pytest.warns(UserWarning, match="another label or score"):
+        budget.route(ROWS[500:1000], ids)
+    rounded = Predictions.from_confidence(-ROWS.uncertainty[:500].round(6))
+    assert_array_equal(budget.route(rounded, ids).drawn, first.drawn)
+    budget.retune(*WARM)
+    assert_array_equal(budget.route(ROWS[500:1000], ids).drawn, first.drawn)
+
+
 def test_a_late_label_replaces_a_write_off():
     budget, twin = started(remember=100), started(remember=100)
     for each in budget, twin:
@@ -209,7 +227,10 @@ def test_a_memory_mapped_budget_goes_on(tmp_path):
 
 TIMES = [datetime(2026, 1, 1) + timedelta(seconds=i) for i in range(40)]
 PAIRS = [("shop", i) for i in range(40)]
+ZONED = pd.DatetimeIndex(TIMES, tz="Europe/Paris")
 IDS = {
+    "zoned": (ZONED, list(ZONED.tz_convert("UTC").to_pydatetime())),
+    "zoned nanoseconds": (ZONED + pd.Timedelta(1),) * 2,
     "integers": (pd.array(range(40), dtype="Int64"), np.arange(40.0)),
     "huge": ([2**64 + i for i in range(40)], pd.Series([2**64 + i for i in range(40)])),
     "text": (pl.Series(map(str, range(40))), np.arange(40).astype(str)),
