@@ -13,6 +13,7 @@ for the rest (a step-down test). The manual's page on the proofs has the argumen
 """
 
 from bisect import bisect_right
+from functools import lru_cache
 from math import floor
 from typing import NamedTuple
 
@@ -103,9 +104,9 @@ def _certify_prefixes(rules: Rules, risk: float, confidence: float) -> Bools:
         if not (in_doubt := doubt_starts < doubt_stops).any():
             break
         passes_from = _boundary(
-            doubt_starts[in_doubt],
-            doubt_stops[in_doubt],
-            allowed_errors,
+            tuple(doubt_starts[in_doubt].tolist()),
+            tuple(doubt_stops[in_doubt].tolist()),
+            tuple(allowed_errors.tolist()),
             risk,
             1 - confidence,
         ).clip(min=first_size)
@@ -124,48 +125,62 @@ def _place_errors(rules: Rules) -> Ints:
     return np.arange(rules.n_failures[-1]) + np.repeat(right_before, new_errors)
 
 
+@lru_cache(maxsize=256)  # Folds and searches ask again, with as many rows.
 def _boundary(
-    starts: Ints, stops: Ints, allowed: Ints, risk: float, level: float
+    starts: tuple[int, ...],
+    stops: tuple[int, ...],
+    n_errors: tuple[int, ...],
+    risk: float,
+    level: float,
 ) -> Ints:
-    """For each ``allowed`` number of errors, the least prefix that it certifies.
+    """For each of ``n_errors``, the least prefix that it certifies.
 
     Each step is a binomial test, at the highest level for which any prefix with a size
     in one of the ranges passes by chance with probability at most ``level``.
     """
+    allowed = np.array(n_errors)
 
     def steps(share: float) -> Ints:
-        right = nbinom.isf(share * level, allowed + 1, risk)
+        right = _right_rows(share * level, n_errors, risk)
         return (allowed + 1 + np.minimum(right, stops[-1] - 1)).astype(int)
 
     def chance(share: float) -> float:
         sizes = steps(share)
         ranges = np.searchsorted(stops, sizes, side="right")
         reached = ranges < len(stops)
-        sizes = np.maximum(sizes[reached], starts[ranges[reached]])
+        sizes = np.maximum(sizes[reached], np.take(starts, ranges[reached]))
         return _crossing_probability(sizes, allowed[reached], risk)
 
     n_valid = bisect_right(_LEVELS, level, key=chance)
     return steps(_LEVELS[n_valid - 1] if n_valid else 1 / len(allowed))
 
 
+@lru_cache(maxsize=256)  # Each redrawing of a boundary tries much the same levels.
+def _right_rows(level: float, n_errors: tuple[int, ...], risk: float) -> Floats:
+    """The right rows that a single test at this level needs beside so many errors."""
+    return nbinom.isf(level, np.add(n_errors, 1), risk)
+
+
 def _crossing_probability(sizes: Ints, allowed: Ints, risk: float) -> float:
     """P(at most allowed[i] errors among the first sizes[i] rows, for some i)."""
     if not len(sizes):
         return 0.0
-    gaps = np.diff(sizes, prepend=0)
+    gaps, kinds = np.unique(np.diff(sizes, prepend=0), return_inverse=True)
     starts = binom.ppf(_NEGLIGIBLE, gaps, risk).astype(int).clip(0)
     widths = binom.isf(_NEGLIGIBLE, gaps, risk).astype(int).clip(0) - starts + 1
     ends = widths.cumsum()
     counts = np.arange(ends[-1]) + np.repeat(starts + widths - ends, widths)
-    increments = np.split(binom.pmf(counts, np.repeat(gaps, widths), risk), ends[:-1])
+    chances = binom.pmf(counts, np.repeat(gaps, widths), risk)
 
     # The distribution of the errors so far, from ``fewest`` up, on uncrossed paths.
     paths, fewest, crossed = np.ones(1), 0, 0.0
-    for increment, start, most in zip(increments, starts, allowed, strict=True):
-        paths, fewest = np.convolve(paths, increment), fewest + start
+    steps = np.column_stack([starts[kinds], widths[kinds], ends[kinds], allowed])
+    for start, width, end, most in steps.tolist():
+        paths, fewest = np.convolve(paths, chances[end - width : end]), fewest + start
         n_crossing = max(most + 1 - fewest, 0)
         crossed += paths[:n_crossing].sum()
-        stop = np.flatnonzero(paths > _NEGLIGIBLE).max(initial=0) + 1
+        (likely,) = (paths > _NEGLIGIBLE).nonzero()
+        stop = likely[-1] + 1 if likely.size else 1
         paths, fewest = paths[n_crossing:stop], fewest + n_crossing
         if not paths.size:
             break
