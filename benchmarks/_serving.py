@@ -13,9 +13,12 @@ import onnxruntime
 import pandas as pd
 from skl2onnx import to_onnx
 from sklearn.base import clone
+from sklearn.datasets import load_digits
+from sklearn.ensemble import RandomForestClassifier
 from sklearn.frozen import FrozenEstimator
+from sklearn.model_selection import train_test_split
 
-from credal_sklearn import SelectiveClassifier
+from credal_sklearn import CredalStackingClassifier, SelectiveClassifier
 
 from ._harness import ROOT, write_table
 from ._timing import CASES, PATHS, best_times, on_path, prepare_all, seconds
@@ -46,6 +49,13 @@ def onnx_proba(case):
     return predict
 
 
+def compare(method, plain, inputs, turns):
+    """The time of a call of each, on the same inputs."""
+    works = {m: lambda m=m: list(map(m, inputs)) for m in (method, plain)}
+    seconds(works[method])  # This packs the trees.
+    return [time / len(inputs) for time in best_times(works, turns).values()]
+
+
 def one_row_times(case, turns):
     """By title, the time of a call and of the plain forest's on the same input."""
     frame = pd.DataFrame(case.X).add_prefix("x")
@@ -59,29 +69,46 @@ def one_row_times(case, turns):
         "a DataFrame": (selective.fit(frame, case.y), named.estimator_, frames),
     }
 
-    def compare(method, plain, inputs):
-        works = {m: lambda m=m: list(map(m, inputs)) for m in (method, plain)}
-        seconds(works[method])  # This packs the trees.
-        return [time / len(inputs) for time in best_times(works, turns).values()]
-
     times = {}
     for path in PATHS:
         for kind, (model, plain, inputs) in kinds.items():
             with on_path(path):
-                found = compare(model.decide, plain.predict_proba, inputs)
+                found = compare(model.decide, plain.predict_proba, inputs, turns)
             times[f"`decide`, {kind}, {path}"] = found
-    peer = compare(onnx_proba(case), case.plain.predict_proba, arrays)
+    peer = compare(onnx_proba(case), case.plain.predict_proba, arrays, turns)
     return times | {"ONNX Runtime, plain forest": peer}
 
 
+def readme_times(turns):
+    """The same for the README's model, on its data."""
+    times = {}
+    for kind, as_frame in ("an array", False), ("a DataFrame", True):
+        digits = load_digits(return_X_y=True, as_frame=as_frame)
+        X, X_new, y, _ = train_test_split(*digits, random_state=0)
+        stack = CredalStackingClassifier()
+        model = SelectiveClassifier(stack, risk=0.02, random_state=0).fit(X, y)
+        plain = RandomForestClassifier(random_state=0).fit(X, y)
+        inputs = [X_new[row : row + 1] for row in range(20)]
+        for path in PATHS:
+            with on_path(path):
+                found = compare(model.decide, plain.predict_proba, inputs, turns)
+            times[f"`decide`, {kind}, {path}"] = found
+    return times
+
+
 def one_row(args):
-    found = [one_row_times(c, 1 if args.quick else 5) for c in prepare_all(args)]
-    cells = "{:.3f} ({:.2f} ms)".format
+    turns = 1 if args.quick else 5
+    found = [one_row_times(case, turns) for case in prepare_all(args)]
+    found.append(readme_times(turns))
+
+    def cell(time, plain):
+        return f"{time / plain:.3f} ({1e3 * time:.2f} ms)"
+
     rows = [
-        [title, *(cells(t[title][0] / t[title][1], 1e3 * t[title][0]) for t in found)]
+        [title, *(cell(*t[title]) if title in t else "" for t in found)]
         for title in found[0]
     ]
-    write_table(args, "one_row", ["one row", *CASES], rows)
+    write_table(args, "one_row", ["one row", *CASES, "the README's stack"], rows)
 
 
 def in_new_process(path, cache, setup, work):

@@ -34,7 +34,7 @@ def count_rows(X: Data) -> int:
 
 def as_indexable(X: Data) -> Data:
     """Pass X on as it is, unless its rows cannot be selected."""
-    if type(X) is np.ndarray and X.ndim:
+    if (type(X) is np.ndarray and X.ndim) or hasattr(X, "iloc"):
         return X
     if X is None or np.isscalar(X):
         raise ValueError(f"X must hold rows, as an array or data frame; got {X!r}.")

@@ -98,7 +98,8 @@ def as_labels(y: ArrayLike, name: str = "y") -> Labels:
     if labels.dtype.kind == "U" and isinstance(y, list | tuple):
         _refuse_mixed(np.asarray(y, dtype=object), name)  # NaN has become "nan".
     as_column(labels, name)  # column_or_1d would call it y, whatever its name.
-    labels = column_or_1d(labels, warn=True)
+    if labels.ndim > 1 or labels.dtype.kind == "c":  # It objects to nothing else.
+        labels = column_or_1d(labels, warn=True)
     if labels.dtype == object:
         if all(isinstance(label, Number | np.bool_) for label in labels):
             labels = np.array(labels.tolist())

@@ -68,6 +68,8 @@ def as_table(X: Data) -> Data:
     """A data frame as it is; anything else as a checked matrix."""
     if hasattr(X, "columns") and min(X.shape):
         return X
+    if type(X) is np.ndarray and X.ndim == 2 and X.size and is_matrix(X):
+        return X  # The check would pass, and take longer than a row's prediction.
     # In an array made from a list, one text would turn all the numbers into text.
     if isinstance(X, list | tuple) and np.asarray(X).dtype.kind == "U":
         X = np.array(X, dtype=object)
@@ -85,6 +87,13 @@ def as_table(X: Data) -> Data:
 def is_matrix(table: Data) -> bool:
     """Whether a result of `as_table` is a dense or sparse matrix of numbers."""
     return not hasattr(table, "columns") and table.dtype.kind in "biuf"
+
+
+def has_plain_numbers(table: Data) -> bool:
+    """Whether it is a pandas frame with a NumPy type of real numbers in each column."""
+    return hasattr(table, "iloc") and all(
+        isinstance(dtype, np.dtype) and dtype.kind in "biuf" for dtype in table.dtypes
+    )
 
 
 def read_columns(table: Data) -> list[Column]:

@@ -11,7 +11,7 @@ from sklearn.preprocessing import OneHotEncoder, OrdinalEncoder
 from sklearn.utils import check_array
 
 from .._typing import Data
-from .columns import Column, as_table, is_matrix, read_columns
+from .columns import Column, as_table, has_plain_numbers, is_matrix, read_columns
 from .kinds import find_unseen, is_categorical, name_categories, read_numbers
 
 _MAX_LEVELS = 32  # Indicators for one column; rarer categories share the last.
@@ -62,6 +62,8 @@ class TableEncoder(BaseEstimator):
             )
         if is_matrix(table) and not self.n_codes_:
             return self._check_numbers(table)
+        if not self.n_codes_ and has_plain_numbers(table):
+            return self._check_numbers(np.asfortranarray(table.to_numpy(float)))
         columns = read_columns(table.toarray() if sparse.issparse(table) else table)
         numbers = self._check_numbers(self._numbers(columns))
         if not self.n_codes_:
@@ -97,6 +99,10 @@ class TableEncoder(BaseEstimator):
 
     def _check_numbers(self, X: Data) -> Any:
         with np.errstate(over="ignore"):  # It is refused as too large for float32.
+            if isinstance(X, np.ndarray) and not self.sparse_:
+                table = X.astype(np.float32, copy=False)
+                if not np.isinf(table).any():  # All else has been checked.
+                    return table
             table = check_array(
                 X,
                 accept_sparse="csr",

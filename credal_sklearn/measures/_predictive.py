@@ -4,7 +4,7 @@ import numpy as np
 
 from .._numeric.arrays import ratio
 from .._typing import Floats, Ints
-from ..sets import CredalSet
+from ..sets import CredalSet, ProbabilityIntervals
 from ._memo import memoized_search
 
 
@@ -188,6 +188,11 @@ def _dominance(credal: CredalSet) -> Floats:
     # Each row goes through its own pairs of a class and a rival, one in each turn.
     rows, best = np.arange(len(credal)), np.zeros(len(credal))
     place, rival, degree = np.zeros_like(rows), np.ones_like(rows), best + np.inf
+    if isinstance(credal, ProbabilityIntervals):
+        # The leader must meet every rival. One turn is left, to settle its degree.
+        each, rivals = rows.repeat(last - 1), ranked[:, 1:last]
+        ratios = credal._ratios(each, ranked[each, 0], rivals.ravel())
+        rival[:], degree = last, ratios.reshape(rivals.shape).min(axis=1)
     while rows.size:
         pair = ranked[rows, place], ranked[rows, rival]
         degree = credal._pair_ratios(rows, *pair, degree, best[rows])

@@ -295,3 +295,19 @@ def test_a_frozen_step_of_a_member_must_not_have_seen_the_rows(data):
     member = make_pipeline(FunctionTransformer(), FrozenEstimator(forest))
     with pytest.raises(ValueError, match="'old' cannot be weighed on these rows"):
         CredalStackingClassifier([("old", member)]).fit(*data[:2])
+
+
+def test_a_frame_of_plain_numbers_is_read_as_its_columns_are(rng):
+    frame = pd.DataFrame(rng.normal(size=(9, 2)), columns=["a", "b"]).assign(
+        flag=np.arange(9) > 4,
+        large=2**60 + 2**36 + np.arange(9),  # It rounds otherwise by way of float64.
+        small=np.float16(0.1),
+        gap=np.nan,
+    )
+    encoder = TableEncoder().fit(frame)
+    by_column = encoder.transform(frame.astype({"a": "Float64"}))
+    assert_array_equal(encoder.transform(frame), by_column, strict=True)
+    for large in np.inf, 1e39:
+        for hold in pd.DataFrame, np.array:
+            with pytest.raises(ValueError, match="infinity or a value too large"):
+                encoder.transform(hold(frame.assign(b=large).astype(float)))
