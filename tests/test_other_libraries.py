@@ -1,6 +1,7 @@
 """Other libraries' real models, through each policy and scorer.
 
-They are large, so only ``make test-libraries`` installs them.
+They are large, so ``make test`` skips these tests until ``make libraries`` has
+installed them. ``make test-libraries`` installs them and runs this file alone.
 """
 
 import numpy as np
@@ -17,6 +18,7 @@ from credal_sklearn import (
     CredalEnsembleClassifier,
     ErrorScorer,
     NoveltyScorer,
+    Predictions,
     SelectiveClassifier,
     UncertaintyScorer,
     compare_measures,
@@ -187,6 +189,27 @@ def test_xgboost_is_shown_the_ranks_of_other_labels(population, model, labels):
     proba = clone(model).fit(X, y).predict_proba(X_new)
     assert_array_equal(fitted.predict_proba(X_new), proba)
     assert_array_equal(fitted.predict(X_new), np.array(labels)[proba.argmax(axis=1)])
+
+
+def test_xgboost_with_a_column_for_each_of_two_classes(population):
+    X, y, X_new = table(population, "xgboost", 2)
+    boost = clone(MODELS["xgboost"]).set_params(objective="multi:softprob", num_class=2)
+    model = SelectiveClassifier(boost, risk=0.3, cv=[(FIT, CALIBRATE)]).fit(X, y)
+    proba = boost.fit(X[:300], y[:300]).predict_proba(X_new)
+    decisions = model.decide(X_new)
+    assert not decisions.abstained.all()
+    assert_array_equal(decisions.labels, proba.argmax(axis=1))
+
+
+@pytest.mark.parametrize("policy", POLICIES, ids=repr)
+def test_a_policy_decides_alike_on_lightgbms_logged_probabilities(population, policy):
+    X, y, X_new = table(population, "lightgbm", 2)
+    model = SelectiveClassifier(MODELS["lightgbm"], policy=policy, random_state=0)
+    proba = model.fit(X, y).estimator_.predict_proba(X_new)
+    logged = Predictions.from_proba(proba, model.classes_)
+    found, expected = model.fitted_policy_.decide(logged), model.decide(X_new)
+    for name in "labels", "abstained", "label_sets":
+        assert_array_equal(getattr(found, name), getattr(expected, name))
 
 
 def test_a_sampler_that_names_classes_is_shown_no_ranks(population):
