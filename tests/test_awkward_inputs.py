@@ -1,6 +1,8 @@
 """Data as users hold it, given to every estimator."""
 
 import pickle
+from copy import deepcopy
+from functools import cache
 
 import numpy as np
 import pandas as pd
@@ -31,6 +33,20 @@ from tests.models import FOREST, MODELS, TREE_MODELS, for_each, outputs
 NAMES = list("abcdef")
 
 
+@pytest.fixture(scope="module")
+def trained(data):
+    """For a model, a copy of its fit on the data."""
+    fit = cache(lambda model: clone(model).fit(*data[:2]))
+    return lambda model: deepcopy(fit(model))
+
+
+@pytest.fixture(scope="module")
+def whole_numbers(data):
+    """Rows that every dtype holds exactly, and a function for a model's outputs."""
+    X, X_new = (np.round(rows * 8) * [1, 1, 1, 1, 1, 0] for rows in data[::2])
+    return X, X_new, cache(lambda model: outputs(clone(model).fit(X, data[1]), X_new))
+
+
 def shuffled_frame(X):
     return pd.DataFrame(X, np.arange(len(X))[::-1] * 3, NAMES)
 
@@ -41,6 +57,7 @@ def test_labels_of_any_type_give_the_same_scores_and_come_back(model, data):
     y = y % 2
     text = np.array(["no", "yes"])[y]
     reference = clone(model).fit(X, y)
+    expected = outputs(reference, X_new)
     for labels in [
         10 * y + 10,
         2.0 * y - 1,
@@ -54,7 +71,7 @@ def test_labels_of_any_type_give_the_same_scores_and_come_back(model, data):
         pl.Series(text),
     ]:
         fitted = clone(model).fit(X, labels)
-        assert_array_equal(outputs(fitted, X_new), outputs(reference, X_new))
+        assert_array_equal(outputs(fitted, X_new), expected)
         if is_classifier(model):
             given = np.array(sorted(set(labels)))
             assert repr(fitted.classes_.tolist()) == repr(given.tolist())
@@ -76,13 +93,10 @@ def test_labels_of_any_type_give_the_same_scores_and_come_back(model, data):
         np.ndarray.tolist,
     ],
 )
-def test_containers_and_dtypes_give_the_same_scores(model, hold, data):
-    X, y, X_new = data
-    X, X_new = (np.round(rows * 8) * [1, 1, 1, 1, 1, 0] for rows in (X, X_new))
-    expected = outputs(clone(model).fit(X, y), X_new)
-    assert_allclose(
-        outputs(clone(model).fit(hold(X), y), hold(X_new)), expected, atol=1e-9
-    )
+def test_containers_and_dtypes_give_the_same_scores(model, hold, data, whole_numbers):
+    X, X_new, expected = whole_numbers
+    found = outputs(clone(model).fit(hold(X), data[1]), hold(X_new))
+    assert_allclose(found, expected(model), atol=1e-9)
 
 
 @for_each(MODELS)
@@ -146,9 +160,9 @@ def test_one_class_is_certain(model, data):
         (lambda X, y: (None, y), "X|array"),
     ],
 )
-def test_a_failed_fit_changes_nothing(model, spoil, message, data):
+def test_a_failed_fit_changes_nothing(model, spoil, message, data, trained):
     X, y, X_new = data
-    fresh, fitted = clone(model), clone(model).fit(X, y)
+    fresh, fitted = clone(model), trained(model)
     before = outputs(fitted, X_new)
     for estimator in (fresh, fitted):
         with pytest.raises(ValueError, match=message):
