@@ -100,7 +100,7 @@ class MenuDisplay:
         (self.line_,) = ax.plot(
             self.curve_answered, self.curve_error, color="0.6", label="seen, no promise"
         )
-        (self.levels_,) = ax.plot(answered, risks, "o", label="certified")
+        (self.levels_,) = ax.plot(answered, risks, "o", label="promised")
         artists, self.chosen_ = [self.line_, self.levels_], None
         if self.chosen is not None:
             (self.chosen_,) = ax.plot(
@@ -115,7 +115,8 @@ class MenuDisplay:
             artists.append(self.chosen_)
         for risk, share in zip(risks, answered, strict=True):
             ax.annotate(
-                f"{100 * risk:.3g}% answers {share:.0%}",
+                f"{100 * risk:.3g}% "
+                + (f"answers {share:.0%}" if share else "could not be certified"),
                 (share, risk),
                 xytext=(-12 if share > 0.3 else 12, 0),
                 textcoords="offset points",

@@ -74,6 +74,9 @@ def fit_floors(
             needed = least_rows(1 - level, confidence ** (1 / len(bound)))
         name = f" of class {quote(found.classes[cell.column])}" * per_class
         short.append(f"{cell.size} {what}{name}{cell.where}, and it takes {needed}")
+        if per_class and cell.size:
+            n_given = ceil(needed * (found._n_given or 0) / cell.size)
+            short[-1] += f", or about {n_given} rows given to fit"
     if short:
         ruled_out = "that class is never" if per_class else "no class is"
         warn_caller(

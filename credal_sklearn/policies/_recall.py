@@ -99,7 +99,12 @@ class Recall(Policy):
         levels = levels_by_class(self.recall, "recall", self.classes_)
         promise = f"recall={self.recall} at confidence={self.confidence:g}"
         fitted = fit_floors(
-            rows, levels, self.confidence, per_class=True, promise=promise
+            rows,
+            levels,
+            self.confidence,
+            per_class=True,
+            promise=promise,
+            advice=" Every row with another label is referred there.",
         )
         self.min_proba_ = as_table(self, fitted.floors, per_class=True)
         self.protected_ = ~np.isnan(levels)

@@ -22,6 +22,10 @@ from ..policies import (
 )
 
 _WAYS = ("threshold", "coverage", "risk", "abstain_cost", "policy")
+_INSTEAD = {
+    "RiskMenu": " Give FrozenEstimator(menu.choose(risk)).",
+    "ErrorBudget": " Use it after the model: budget.route(predict_details(model, X)).",
+}
 
 
 def choose_policy(selective: Estimator) -> tuple[str | None, Policy]:
@@ -63,6 +67,7 @@ def _copy_policy(selective: Estimator) -> Policy:
         raise ValueError(
             "policy must be an instance of a class from credal_sklearn.policies, such "
             f"as Recall(0.95), or a fitted one in FrozenEstimator; got {policy!r}."
+            + _INSTEAD.get(type(policy).__name__, "")
         )
     if selective.confidence != 0.9 or selective.per_class:
         raise ValueError(

@@ -228,3 +228,7 @@ def test_advice_for_a_rare_class_counts_all_the_rows_that_it_takes():
     labels = (np.arange(200) < 20).astype(int)
     with pytest.warns(UserWarning, match="45 rows to calibrate on, or 450 rows given"):
         Risk({1: 0.05}).fit(Predictions([0, 1], labels, np.arange(200)), labels)
+    with pytest.warns(
+        UserWarning, match="takes 45, or about 450 rows given.* referred"
+    ):
+        Recall({1: 0.95}).fit(Predictions.from_proba(np.eye(2)[labels]), labels)

@@ -37,6 +37,7 @@ from credal_sklearn.policies import (
     Policy,
     Recall,
     Risk,
+    RiskMenu,
     Shortlist,
     Threshold,
 )
@@ -170,6 +171,7 @@ def test_a_fixed_threshold_knows_every_segment(data, hold):
     ("options", "message"),
     [
         ({"policy": "risk"}, "policy must be an instance"),
+        ({"policy": RiskMenu([0.1])}, r"Give FrozenEstimator\(menu.choose"),
         ({"policy": Risk(0.1), "risk": 0.1}, "got risk and policy"),
         ({"policy": Risk(0.1), "confidence": 0.99}, "Set them on the policy"),
         ({"policy": Recall(95)}, "recall"),
