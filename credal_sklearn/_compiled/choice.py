@@ -111,23 +111,25 @@ def _from_cache(name: str) -> Any:
 def _load(name: str, may_compile: bool) -> Any:
     with _lock:
         if name not in _ready:
-            jit = _import_jit()
-            module = jit and import_module(f"{__package__}.{name}")
-            if module and not _restore(jit, module, name):
-                if not may_compile:
-                    return None
-                _compile(jit, module, name)
-            _ready[name] = module
+            try:
+                jit = _import_jit()
+                module = jit and import_module(f"{__package__}.{name}")
+                if module and not _restore(jit, module, name):
+                    if not may_compile:
+                        return None
+                    _compile(jit, module, name)
+            # Numba may be for another NumPy, lack LLVM, or have changed the private
+            # parts that `jit` uses, and there is no telling what it then raises.
+            except Exception as error:
+                _log.warning("Numba is broken, so credal_sklearn uses NumPy: %r", error)
+                _ready.update(dict.fromkeys(_COSTS.keys() - _ready.keys()))
+            else:
+                _ready[name] = module
         return _ready[name]
 
 
-@cache
 def _import_jit() -> Any:
-    try:
-        numba = import_module("numba")
-    except (ImportError, OSError) as error:  # It is for another NumPy, or lacks LLVM.
-        _log.warning("Numba is broken, so credal_sklearn uses NumPy: %s", error)
-        return None
+    numba = import_module("numba")
     return None if numba.config.DISABLE_JIT else import_module(f"{__package__}.jit")
 
 

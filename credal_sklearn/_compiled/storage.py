@@ -4,12 +4,15 @@ Numba's own cache cannot be seen without importing Numba, is ignored when it is
 read-only, trusts a damaged file, and watches only one of a kernel's sources.
 """
 
+import logging
 import os
+import stat
 import sys
 from contextlib import suppress
 from functools import cache
 from hashlib import sha256
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 _HERE = Path(__file__).parent
 _DIGEST_BYTES = sha256().digest_size
@@ -21,7 +24,7 @@ def read(name: str) -> dict[str, bytes]:
     for folder in _folders():
         with suppress(OSError):
             for path in folder.glob(_file_name(name, "*")):
-                content = path.read_bytes()
+                content = _read_if_trusted(path)
                 digest, code = content[:_DIGEST_BYTES], content[_DIGEST_BYTES:]
                 if digest == sha256(code).digest():
                     found[path.stem.rpartition("-")[2]] = code
@@ -33,10 +36,40 @@ def write(name: str, target: str, code: bytes) -> bool:
     for folder in _folders():
         with suppress(OSError):
             folder.mkdir(parents=True, exist_ok=True)
-            path = folder / _file_name(name, target)
-            path.write_bytes(sha256(code).digest() + code)
+            # Other processes see the whole file or none, and no link is followed.
+            with TemporaryDirectory(dir=folder) as private:
+                draft = Path(private, "draft")
+                draft.write_bytes(sha256(code).digest() + code)
+                draft.chmod(0o644)
+                draft.replace(folder / _file_name(name, target))
             return True
     return False
+
+
+def _read_if_trusted(path: Path) -> bytes:
+    """A file's content, or none if a stranger could have written it, for it is run.
+
+    Whoever can write in the package can change its Python code as well.
+    """
+    with path.open("rb") as file:
+        if sys.platform == "win32" or path.is_relative_to(_HERE):
+            return file.read()
+        status = os.fstat(file.fileno())
+        is_ours = status.st_uid in (0, os.geteuid(), _HERE.stat().st_uid)
+        if is_ours and not status.st_mode & (stat.S_IWGRP | stat.S_IWOTH):
+            return file.read()
+    _report_untrusted(path.parent)
+    return b""
+
+
+@cache
+def _report_untrusted(folder: Path) -> None:
+    logging.getLogger("credal_sklearn").warning(
+        "credal_sklearn ignores compiled code in %s that another user could have "
+        "written. It must belong to this user, root or the package's owner, and be "
+        "writable by no one else.",
+        folder,
+    )
 
 
 def _folders() -> list[Path]:
