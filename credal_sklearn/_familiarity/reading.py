@@ -2,7 +2,7 @@
 
 from collections import Counter
 from datetime import date, time, timedelta
-from typing import NamedTuple, TypedDict
+from typing import Any, NamedTuple, TypedDict
 
 import numpy as np
 from scipy.sparse import issparse
@@ -105,11 +105,11 @@ def read_codes(layout: Layout, table: Data) -> Ints:
     return _code(layout, table, read_columns(table) if layout["levels"] else [])
 
 
-def read_categories(layout: Layout, table: Data) -> list[list[str]]:
-    """The text of each categorical column, which is empty for a gap."""
+def read_categories(layout: Layout, table: Data) -> list[list[Any]]:
+    """The cells of each categorical column, with None for a gap."""
     columns = read_columns(table) if layout["levels"] else []
     places = _locate(layout, table, layout["categorical"])
-    return [name_categories(columns[j]) for j in places]
+    return [columns[j].cells() for j in places]
 
 
 def _code(layout: Layout, table: Data, columns: list[Column]) -> Ints:

@@ -7,7 +7,7 @@ rows are the training rows, each measured with its fold left out.
 """
 
 from dataclasses import dataclass
-from typing import NamedTuple, TypedDict
+from typing import Any, NamedTuple, TypedDict
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -83,6 +83,7 @@ class Familiarity:
     reference: Floats  # (r,): the strangeness of ordinary rows, sorted
     closed: Bools  # (t,): the columns of few levels
     usual: Ranges
+    unbounded: Bools  # (c,): the numeric columns in which an infinity is usual
 
     @property
     def n_reference(self) -> int:
@@ -121,9 +122,11 @@ class Familiarity:
         oddness = np.hstack([self._odd_numbers(rows), self._odd_categories(rows)])
 
         def describe(row: int, place: int) -> tuple[str | None, str]:
-            if not oddness[row, place]:
-                return None, _COMBINATION
             name = name_column(columns[place], layout["names"])
+            if not oddness[row, place]:
+                if len(columns) == 1:
+                    return name, f"few ordinary rows are like it in {name}"
+                return None, _describe_combination(len(columns), layout["n_columns"])
             if place < n_numeric:
                 words = describe_number(self.usual, place, rows.numbers[row, place])
             else:
@@ -143,7 +146,8 @@ class Familiarity:
         excess = excesses(self.usual, rows.numbers).clip(max=1e300)
         beyond = _beyond(self.known, rows).clip(max=1e300)
         far = np.where(excess >= 1, 1 - 1 / (1 + excess), 0)
-        return np.where(beyond > 0, 1 + beyond, far)
+        oddness = np.where(beyond > 0, 1 + beyond, far)
+        return np.where(np.isinf(rows.numbers) & self.unbounded, 0, oddness)
 
     def _odd_categories(self, rows: Rows) -> Floats:
         """The same for categories, on a scale that ranks them among the numbers."""
@@ -214,6 +218,7 @@ def fit_familiarity(
         reference=np.sort(_strangeness(ordinary, signs, is_among=True)),
         closed=np.array([len(levels) <= few for levels in layout["levels"]], bool),
         usual=usual_ranges(rows.numbers[is_plain], layout["numeric"]),
+        unbounded=np.isinf(rows.numbers[is_plain]).mean(axis=0) > TAIL,
     )
 
 
@@ -263,8 +268,14 @@ def _share_at_least(ordered: Floats, values: Floats, is_among: bool = False) -> 
     return (size - ordered.searchsorted(values)) / size
 
 
-def _describe_category(text: str, code: int, counts: Ints) -> str:
-    shown, total = repr(text) if text else "missing", f"{counts.sum():,} ordinary rows"
+def _describe_combination(n_read: int, n_columns: int) -> str:
+    scope = f"in the {n_read:,} of {n_columns:,} columns that are compared, "
+    return _COMBINATION if n_read == n_columns else scope + _COMBINATION
+
+
+def _describe_category(cell: Any, code: int, counts: Ints) -> str:
+    shown = "missing" if cell is None else repr(cell)
+    total = f"{counts.sum():,} ordinary rows"
     if code != UNKNOWN:
         return f"is {shown}, as in only {counts[code]:,} of {total}"
     if counts[UNKNOWN]:
