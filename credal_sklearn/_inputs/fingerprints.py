@@ -1,6 +1,7 @@
 """Hashes of rows, by which a model recognises its training data."""
 
 from collections.abc import Iterator
+from datetime import UTC, date, datetime, time, timedelta
 from decimal import Decimal
 from numbers import Real
 from typing import Any, TypedDict
@@ -173,6 +174,15 @@ def _plain(cell: Any) -> Any:
         return None
     if isinstance(cell, np.bool_ | Decimal):
         return float(cell)
+    # Times print as they do from NumPy, which is how polars and pyarrow give them.
+    if isinstance(cell, datetime):
+        return cell.astimezone(UTC).replace(tzinfo=None) if cell.tzinfo else cell
+    if isinstance(cell, date):
+        return datetime.combine(cell, time())
+    if isinstance(cell, timedelta):
+        return timedelta(cell.days, cell.seconds, cell.microseconds)
+    if isinstance(cell, np.ndarray):
+        return _plain(cell.tolist())
     if isinstance(cell, dict):
         cell = {str(_plain(item)) for item in cell.items()}
     if isinstance(cell, set | frozenset):

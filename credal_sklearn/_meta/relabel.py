@@ -51,9 +51,18 @@ class ConsecutiveLabels(ClassifierMixin, BaseEstimator):
     def fit(self, X: Data, y: Labels, **params: Any) -> Self:
         self.classes_, ranks = np.unique(y, return_inverse=True)
         self.estimator_ = clone(self.estimator)
+        for name, pairs in params.items():
+            if name.rpartition("__")[2] == "eval_set" and pairs is not None:
+                params[name] = [(rows, self._rank(labels)) for rows, labels in pairs]
         self.estimator_.fit(X, ranks, **params)
         copy_input_attributes(self.estimator_, self, X)
         return self
+
+    def _rank(self, labels: Labels) -> Labels:
+        """The ranks of labels to stop early by, unless they are ranks already."""
+        if set(np.ravel(labels).tolist()) <= set(self.classes_.tolist()):
+            return np.searchsorted(self.classes_, labels)
+        return labels
 
     def predict(self, X: Data) -> Labels:
         ranks = np.asarray(self.estimator_.predict(X))
