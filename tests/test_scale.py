@@ -85,8 +85,8 @@ def test_verbose_shows_a_bar_on_long_work_only(data, capsys):
 @pytest.fixture(scope="module")
 def client():
     cluster = LocalCluster(
-        n_workers=2,
-        threads_per_worker=1,
+        n_workers=1,  # Each would spend seconds on imports.
+        threads_per_worker=2,
         processes=True,
         host="127.0.0.1",
         dashboard_address=None,

@@ -41,7 +41,7 @@ limit = GridPossibility(twin.cut(1))
 draw(axes[0, 1], means, limit, "Law of large numbers", "mean", (-2.5, 2.5))
 
 # A skewed function with mode 0: the rescaled mean loses the skew.
-x = np.linspace(-5, 5, 1001)
+x = np.linspace(-5, 5, 501)
 skewed = GridPossibility(x, np.exp(1 + x - np.exp(x)))
 means = {n: n**0.5 * skewed.mean_of(n) for n in (1, 4, 100)}
 limit = GaussianPossibility(0, skewed.precision)
@@ -49,7 +49,7 @@ draw(axes[1, 0], means, limit, "Central limit theorem", "√n mean", (-4, 4))
 
 # Observations described by (x / θ) exp(1 - x / θ): the MAP of θ is their mean.
 theta = 2
-x = np.linspace(0, 12, 1201)
+x = np.linspace(0, 12, 601)
 observation = GridPossibility(x, x / theta * np.exp(1 - x / theta))
 errors = {n: n**0.5 * (observation.mean_of(n) - theta) for n in (1, 4, 100)}
 information, score = 1 / theta**2, (observation - theta) / theta**2
