@@ -46,7 +46,7 @@ _N_FOLDS = 10
 _ROWS_FOR_FOLDS = 4000
 _FEW_LEVELS = 32
 _MARGIN = 0.5  # standard deviations
-_COMBINATION = "no single value is far from the usual, but the combination is unusual"
+_COMBINATION = "no value is far outside its range, but the row as a whole is unusual"
 
 
 class Known(TypedDict):

@@ -3,7 +3,6 @@
 from typing import TypedDict
 
 import numpy as np
-from scipy import linalg
 
 from .._ridge import fullest_columns, times
 from .._typing import Floats, Ints
@@ -86,6 +85,6 @@ def _fit_damping(points: Floats) -> Floats:
     centered = points - points.mean(axis=0)
     if not centered.any():
         return np.eye(points.shape[1])
-    variances, directions = linalg.eigh(centered.T @ centered, driver="evd")
+    variances, directions = np.linalg.eigh(centered.T @ centered)
     variances = variances / variances.mean()
     return directions * np.sqrt((variances + _FAINTEST) / (variances + 1))

@@ -12,6 +12,8 @@ from sklearn.pipeline import Pipeline
 from .._inputs.columns import copy_input_attributes
 from .._typing import Data, Estimator, Floats, Labels
 
+_ABOUT_CLASS_ONE = ("recall", "precision", "f1", "average_precision", "jaccard")
+
 
 def needs_ranks(model: Estimator, y: Labels) -> bool:
     """Whether y would reach XGBoost, which takes no labels but 0 to K-1, unfit for it.
@@ -21,8 +23,11 @@ def needs_ranks(model: Estimator, y: Labels) -> bool:
     if not _ends_in_xgboost(model):
         return False
     names_classes = any(
-        name.endswith(("class_weight", "sampling_strategy", "pos_label"))
-        and not isinstance(value, str | None)
+        (
+            name.endswith(("class_weight", "sampling_strategy", "pos_label"))
+            and not isinstance(value, str | None)
+        )
+        or (name.endswith("scoring") and value in _ABOUT_CLASS_ONE)
         for name, value in model.get_params().items()
     )
     classes = np.unique(y).tolist()

@@ -39,9 +39,10 @@ def refuse_words(X: Data) -> None:
         return
     for column in read_columns(X):
         values = np.asarray(column.values)
-        if values.dtype.kind in "OUT" and (
-            words := [*filter(is_word, values.tolist())]
-        ):
+        cells = values.tolist() if values.dtype.kind in "OUT" else []
+        if column.is_category and values.dtype == object:
+            cells = [*map(_name, set(column.cells()) - {None})]  # Intervals, too.
+        if words := [*filter(is_word, cells)]:
             raise ValueError(
                 f"Column {column.name!r} holds text, and a forest takes numbers: "
                 f"could not convert string to float: {words[0]!r}. Use "
@@ -141,9 +142,16 @@ def _check_numbers_for_text(
     numerals = [name for name in known if not is_word(name)]
     parsed = [n for n in numerals if float(n) in unseen and n != _name(float(n))]
     examples = parsed if numerals else [name for name in known if name]
+    texts = [cell for cell in cells if isinstance(cell, str)]
     if not examples:
+        if not texts and 2 * len(numerals) < len(known):
+            warn_caller(
+                f"Column {column.name!r} held mostly words in fit, and now holds only "
+                f"numbers, such as the unknown {min(unseen)!r}. If they are codes, "
+                "give the same text instead."
+            )
         return
-    if texts := [cell for cell in cells if isinstance(cell, str)]:
+    if texts:
         _warn_of_mixture(column, min(texts), "The numbers count as unknown categories")
         return
     raise ValueError(

@@ -25,7 +25,7 @@ from credal_sklearn._familiarity import (
     score,
 )
 
-COMBINATION = "no single value is far from the usual, but the combination is unusual"
+COMBINATION = "no value is far outside its range, but the row as a whole is unusual"
 
 
 def fit(X, y=None, model=None, **options):

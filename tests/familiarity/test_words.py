@@ -36,4 +36,4 @@ def test_nothing_is_claimed_of_columns_that_are_not_read(rng, monkeypatch):
     monkeypatch.setattr(reading, "_MAX_SPARSE_COLUMNS", 2)
     X = rng.normal(size=(400, 1)) * [1, 1, 0]
     _, (words,) = fit(sparse.csr_array(X)).describe(sparse.csr_array([[1, -1, 1e6]]))
-    assert words.startswith("in the 2 of 3 columns that are compared, no single")
+    assert words.startswith("in the 2 of 3 columns that are compared, no value")
