@@ -21,6 +21,7 @@ from sklearn.preprocessing import FunctionTransformer
 from credal_sklearn import CredalStackingClassifier, SelectiveClassifier
 from credal_sklearn._inputs.fingerprints import hash_rows
 from credal_sklearn._tables.encoder import TableEncoder
+from credal_sklearn.ensemble._stacking.linear import Linear
 
 pytestmark = pytest.mark.usefixtures("small_members")
 
@@ -311,3 +312,12 @@ def test_a_frame_of_plain_numbers_is_read_as_its_columns_are(rng):
         for hold in pd.DataFrame, np.array:
             with pytest.raises(ValueError, match="infinity or a value too large"):
                 encoder.transform(hold(frame.assign(b=large).astype(float)))
+
+
+@pytest.mark.parametrize("n_classes", [2, 3])
+@pytest.mark.parametrize("hold", [np.array, sparse.csr_array])
+def test_the_linear_member_predicts_as_its_regression_does(data, hold, n_classes):
+    X = hold(data[0].astype(np.float32))
+    member = Linear().fit(X, data[1] % n_classes)
+    expected = member.estimator_.predict_proba(member._place(X))
+    assert_array_equal(member.predict_proba(X), expected, strict=True)

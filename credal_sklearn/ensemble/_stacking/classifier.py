@@ -15,6 +15,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from ..._base import BaseCredalClassifier
 from ..._crossfit import Sample
+from ..._inputs.columns import column_names
 from ..._inputs.rows import Arrays, count_rows, map_chunks
 from ..._inputs.validation import (
     as_labels,
@@ -294,7 +295,8 @@ class CredalStackingClassifier(NamedEstimatorsMixin, BaseCredalClassifier):
                 "Expected a 2D array, got a 1D array. Reshape your data using "
                 "array.reshape(1, -1) if it is a single row."
             )
-        validate_data(self, X, skip_check_array=True, reset=False)
+        if column_names(X) != list(getattr(self, "feature_names_in_", ())):
+            validate_data(self, X, skip_check_array=True, reset=False)
         self._check_with_silent_members(X)
         return None if self._encoder is None else self._encoder.transform(X)
 

@@ -4,6 +4,7 @@ from typing import Any, Self
 
 import numpy as np
 from scipy import sparse
+from scipy.special import expit, softmax
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.linear_model import LogisticRegression
 
@@ -31,7 +32,11 @@ class Linear(ClassifierMixin, BaseEstimator):
         return self
 
     def predict_proba(self, X: Any) -> Floats:
-        return self.estimator_.predict_proba(self._place(X))
+        # The estimator's own method would spend its time checking the table again.
+        logits = self._place(X) @ self.estimator_.coef_.T + self.estimator_.intercept_
+        if len(self.classes_) == 2:
+            return np.hstack([1 - expit(logits), expit(logits)])
+        return softmax(logits, axis=1)
 
     def _place(self, X: Any) -> Any:
         if sparse.issparse(X):
