@@ -196,7 +196,7 @@ def simulated(args):
         )
         if drift in DRIFTS:
             others = [
-                trials(args, simulated_trial, 5, m, drift) for m in [*METHODS][1:]
+                trials(args, simulated_trial, 50, m, drift) for m in [*METHODS][1:]
             ]
             cells = (
                 f"{r.unseen.mean():.2f}, {r.error.mean():.2f}, "
@@ -220,7 +220,7 @@ def real(args):
         return
     rows = []
     for method in METHODS:
-        n_runs = {"`ErrorBudget`": 30, "fixed `Risk`": 1}.get(method, 3)
+        n_runs = 1 if method == "fixed `Risk`" else 50  # It takes nothing from a draw.
         runs = trials(args, flights_trial, n_runs, method, args.data_dir)
         overdrawn = f"{runs['time overdrawn'].mean():.0%}" if "broken" in runs else "-"
         broken = count(runs.broken) if "broken" in runs else "-"
