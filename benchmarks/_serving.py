@@ -97,7 +97,7 @@ def readme_times(turns):
 
 
 def one_row(args):
-    turns = 1 if args.quick else 5
+    turns = 1 if args.quick else 15
     found = [one_row_times(case, turns) for case in prepare_all(args)]
     found.append(readme_times(turns))
 
@@ -114,7 +114,7 @@ def one_row(args):
 def in_new_process(path, cache, setup, work):
     """The seconds that some code takes, after the imports and its own setup."""
     with on_path(path):
-        variables = os.environ | {"NUMBA_CACHE_DIR": str(cache)}
+        variables = os.environ | {"NUMBA_CACHE_DIR": str(cache), "OMP_NUM_THREADS": "1"}
     command = [sys.executable, "-c", TIMED.format(setup=setup, work=work)]
     output = subprocess.check_output(command, cwd=ROOT, env=variables, text=True)
     return float(output.split()[-1])
@@ -132,8 +132,12 @@ def first_call(args):
         jobs["the README's example"] = "", readme.split("```python")[1].split("```")[0]
 
         def row(title, path):
-            times = (timed(path, setup=s, work=work) for s, work in jobs.values())
-            return [title, *map("{:.2f}".format, times)]
+            turns = range(1 if args.quick else 3)
+            times = (
+                min(timed(path, setup=setup, work=work) for _ in turns)
+                for setup, work in jobs.values()
+            )
+            return [title, *map("{:.3g}".format, times)]
 
         rows = [row("without Numba", "NumPy"), row("Numba, no cache", "Numba")]
         wait = timed("Numba", setup="", work="credal_sklearn.warm_up()")
