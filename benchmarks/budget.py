@@ -2,7 +2,6 @@
 
 import pickle
 from collections import deque
-from functools import cache
 from time import perf_counter
 
 import numpy as np
@@ -35,7 +34,6 @@ def simulate(drift, seed):
     return Predictions.from_confidence(1 - doubt), ~wrong
 
 
-@cache
 def flights(data_dir):
     """The same for a LightGBM that has learned the first tenth of a year's flights."""
     X = pd.read_csv(data_dir / "flights.csv.gz").drop(columns=["month", "day"])
@@ -174,8 +172,8 @@ def simulated_trial(method, drift, seed):
     return deploy(method, *stream, 0.05, 250, seed, is_adversary)[0]
 
 
-def flights_trial(method, data_dir, seed):
-    return deploy(method, *flights(data_dir), 0.04, 900, seed)[0]
+def flights_trial(method, stream, seed):
+    return deploy(method, *stream, 0.04, 900, seed)[0]
 
 
 def trials(args, function, n_runs, *task):
@@ -218,10 +216,10 @@ def real(args):
     if args.data_dir is None:
         print("The flights need --data-dir, with nycflights13 as flights.csv.gz.")
         return
-    rows = []
+    rows, stream = [], flights(args.data_dir)
     for method in METHODS:
         n_runs = 1 if method == "fixed `Risk`" else 50  # It takes nothing from a draw.
-        runs = trials(args, flights_trial, n_runs, method, args.data_dir)
+        runs = trials(args, flights_trial, n_runs, method, stream)
         overdrawn = f"{runs['time overdrawn'].mean():.0%}" if "broken" in runs else "-"
         broken = count(runs.broken) if "broken" in runs else "-"
         means = f"{runs.answered.mean():.2f}", f"{runs.error.mean():.2f}"
@@ -230,7 +228,7 @@ def real(args):
     header += ["over the risk", "bound ever broken", "days overdrawn"]
     write_table(args, "budget_flights", header, rows)
 
-    budget = deploy("`ErrorBudget`", *flights(args.data_dir), 0.04, 900, seed=0)[1]
+    budget = deploy("`ErrorBudget`", *stream, 0.04, 900, seed=0)[1]
     display = BudgetDisplay.from_budget(budget)
     display.ax_.set_title("Eleven months of New York flights, at risk=0.04")
     display.figure_.savefig(args.output / "budget.png", dpi=90)
