@@ -97,9 +97,13 @@ def held_out_rows(folds: list[Fold[Any]]) -> Ints:
 def fit_classifier(estimator: Estimator, sample: Sample) -> Estimator:
     """Fit a seeded copy of a classifier; a frozen one stays as it is."""
     model = seeded_clone(estimator, sample.seed)
-    if needs_ranks(model, sample.y):
-        model = ConsecutiveLabels(model)
-    model.fit(sample.X, sample.y, **sample.metadata.estimator)
+    try:
+        model.fit(sample.X, sample.y, **sample.metadata.estimator)
+    except ValueError as error:
+        if not needs_ranks(model, error):
+            raise
+        model = ConsecutiveLabels(seeded_clone(estimator, sample.seed))
+        model.fit(sample.X, sample.y, **sample.metadata.estimator)
     # Some learn whether they have probabilities only by being fitted.
     if not hasattr(model, "predict_proba"):
         raise ValueError(

@@ -4,15 +4,18 @@ They are large, so ``make test`` skips these tests until ``make libraries`` has
 installed them. ``make test-libraries`` installs them and runs this file alone.
 """
 
+from copy import deepcopy
+
 import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import clone
+from sklearn.feature_selection import SelectFromModel
 from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import GridSearchCV
-from sklearn.pipeline import make_pipeline
+from sklearn.pipeline import Pipeline, make_pipeline
 
 from credal_sklearn import (
     CredalEnsembleClassifier,
@@ -25,6 +28,7 @@ from credal_sklearn import (
     policies,
     predict_details,
 )
+from credal_sklearn.monitoring import ErrorBudget
 from tests.models import FOREST
 
 catboost, lightgbm, skrub, xgboost, ensemble, sampling, imblearn = map(
@@ -189,6 +193,50 @@ def test_xgboost_is_shown_the_ranks_of_other_labels(population, model, labels):
     proba = clone(model).fit(X, y).predict_proba(X_new)
     assert_array_equal(fitted.predict_proba(X_new), proba)
     assert_array_equal(fitted.predict(X_new), np.array(labels)[proba.argmax(axis=1)])
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        imblearn.make_pipeline(
+            sampling.RandomOverSampler(sampling_strategy=1.0, random_state=0),
+            MODELS["xgboost"],
+        ),
+        make_pipeline(SelectFromModel(MODELS["xgboost"]), LogisticRegression()),
+        GridSearchCV(Pipeline([("m", FOREST)]), {"m": [MODELS["xgboost"]]}, cv=2),
+    ],
+)
+def test_xgboost_deep_inside_another_model(population, model):
+    X, y, X_new = table(population, "xgboost", 2)
+    proba = SelectiveClassifier(model).fit(X, y + 1).predict_proba(X_new)
+    assert_array_equal(proba, clone(model).fit(X, y).predict_proba(X_new))
+
+
+def test_a_grid_that_names_classes_is_shown_no_ranks(population):
+    X, y, _ = table(population, "xgboost", 2)
+    steps = [("pick", SelectFromModel(MODELS["xgboost"])), ("m", LogisticRegression())]
+    search = GridSearchCV(Pipeline(steps), {"m__class_weight": [None, {1: 9}]}, cv=2)
+    with pytest.raises(ValueError, match="Invalid classes"):
+        SelectiveClassifier(search).fit(X, y + 1)
+
+
+def test_a_search_that_scores_class_one_is_shown_no_ranks(population):
+    X, y, _ = table(population, "xgboost", 2)
+    search = GridSearchCV(MODELS["xgboost"], {"max_depth": [2]}, scoring="recall", cv=2)
+    with pytest.raises(ValueError, match="Invalid classes"):
+        SelectiveClassifier(search).fit(X, y + 1)
+    search.set_params(scoring="accuracy")
+    assert SelectiveClassifier(search).fit(X, y + 1).classes_.tolist() == [1, 2]
+
+
+def test_a_budget_takes_lightgbms_logged_probabilities(population):
+    X, y, X_new = table(population, "lightgbm", 2)
+    model = clone(MODELS["lightgbm"]).fit(X[:300], y[:300])
+    logged = Predictions.from_proba(model.predict_proba(X_new), model.classes_)
+    budget = ErrorBudget(0.2, random_state=0)
+    budget.fit(predict_details(model, X[300:]), y[300:])
+    expected = deepcopy(budget).route(predict_details(model, X_new))
+    assert_array_equal(budget.route(logged).abstained, expected.abstained)
 
 
 def test_xgboost_with_a_column_for_each_of_two_classes(population):

@@ -1,50 +1,42 @@
 """A wrapper for classifiers that want their labels to be 0, 1, 2 and so on."""
 
+from collections.abc import Mapping
 from typing import Any, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin, clone
-from sklearn.ensemble import BaggingClassifier
-from sklearn.frozen import FrozenEstimator
-from sklearn.multiclass import OneVsRestClassifier
-from sklearn.pipeline import Pipeline
 
 from .._inputs.columns import copy_input_attributes
 from .._typing import Data, Estimator, Floats, Labels
 
+_XGBOOSTS_REFUSAL = "Invalid classes inferred from unique values of `y`"
 _ABOUT_CLASS_ONE = ("recall", "precision", "f1", "average_precision", "jaccard")
 
 
-def needs_ranks(model: Estimator, y: Labels) -> bool:
-    """Whether y would reach XGBoost, which takes no labels but 0 to K-1, unfit for it.
+def needs_ranks(model: Estimator, error: ValueError) -> bool:
+    """Whether a fit failed as XGBoost takes no labels but 0 to K-1, and ranks may do.
 
+    Only its refusal shows an XGBoost that a selector, a grid or a user's class holds.
     A model with a parameter that names classes is never shown other labels.
     """
-    if not _ends_in_xgboost(model):
-        return False
-    names_classes = any(
-        (
-            name.endswith(("class_weight", "sampling_strategy", "pos_label"))
-            and not isinstance(value, str | None)
-        )
-        or (name.endswith("scoring") and value in _ABOUT_CLASS_ONE)
-        for name, value in model.get_params().items()
+    return _XGBOOSTS_REFUSAL in str(error) and not _names_classes("", model)
+
+
+def _names_classes(name: str, value: Any) -> bool:
+    if name.endswith(("class_weight", "sampling_strategy")):
+        options = value if isinstance(value, list) else [value]
+        return not all(isinstance(option, str | float | None) for option in options)
+    if isinstance(value, list | tuple):  # Steps, or the options of a grid.
+        return any(_names_classes(name, item) for item in value)
+    if name.endswith("pos_label"):
+        return value is not None
+    if name.endswith("scoring") and isinstance(value, str):
+        return value in _ABOUT_CLASS_ONE
+    if hasattr(type(value), "get_params"):
+        value = value.get_params(deep=False)
+    return isinstance(value, Mapping) and any(
+        _names_classes(str(key), item) for key, item in value.items()
     )
-    classes = np.unique(y).tolist()
-    return classes != list(range(len(classes))) and not names_classes
-
-
-def _ends_in_xgboost(model: Estimator) -> bool:
-    if isinstance(model, Pipeline):
-        return _ends_in_xgboost(model.steps[-1][1])
-    packages = {kind.__module__.partition(".")[0] for kind in type(model).__mro__}
-    if "xgboost" in packages:
-        return True
-    # These pass on no labels, or number them themselves.
-    shields = FrozenEstimator, BaggingClassifier, OneVsRestClassifier
-    if isinstance(model, shields) or "credal_sklearn" in packages:
-        return False
-    return hasattr(model, "estimator") and _ends_in_xgboost(model.estimator)
 
 
 class ConsecutiveLabels(ClassifierMixin, BaseEstimator):

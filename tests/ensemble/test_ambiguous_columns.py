@@ -1,10 +1,8 @@
 import numpy as np
 import pandas as pd
 import pytest
-from sklearn.model_selection import GridSearchCV
 
 from credal_sklearn import CredalRandomForestClassifier
-from credal_sklearn._meta.relabel import needs_ranks
 from credal_sklearn._tables.columns import read_columns
 from credal_sklearn._tables.kinds import find_unseen
 
@@ -23,10 +21,3 @@ def test_a_forest_names_a_column_of_bands():
         CredalRandomForestClassifier(2).fit(X, np.arange(20) % 2)
     X = X.assign(band=pd.Categorical([1, 2, None, 2] * 5))
     assert CredalRandomForestClassifier(2).fit(X, np.arange(20) % 2).n_features_in_ == 1
-
-
-def test_a_search_that_scores_class_one_is_shown_no_ranks():
-    xgboost = pytest.importorskip("xgboost")
-    for scoring, expected in ("recall", False), ("accuracy", True):
-        search = GridSearchCV(xgboost.XGBClassifier(), {}, scoring=scoring)
-        assert needs_ranks(search, np.array([1, 2])) is expected
