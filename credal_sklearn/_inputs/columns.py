@@ -1,20 +1,43 @@
 """What a meta-estimator says about the X that it passes on."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from sklearn.utils import Tags, get_tags
 
-from .._typing import Data, Estimator
+from .._typing import Data, Estimator, Labels
 from .rows import take_columns, take_rows
+
+
+def header(X: Data) -> list[Any]:
+    """What a data frame calls its columns; nothing, for any other X."""
+    if hasattr(type(X), "column_names"):  # pyarrow's columns are the values.
+        return list(X.column_names)
+    columns: Any = getattr(X, "columns", ())
+    # A loop over pandas' index takes six times as long, which one row would feel.
+    return columns.tolist() if hasattr(columns, "tolist") else list(columns)
+
+
+def find_classes(names: Sequence[Any], classes: Labels) -> list[int] | None:
+    """The place of each class among names that are just the classes, in any form."""
+    for form in str, _as_number:
+        given, wanted = [*map(form, names)], [*map(form, classes)]
+        if len(given) == len(set(wanted)) == len(wanted) and set(given) == set(wanted):
+            return [given.index(label) for label in wanted]
+    return None
+
+
+def _as_number(name: Any) -> str:
+    """One form for 1, 1.0 and True, and for the text that a file makes of them."""
+    text = str(name)
+    return {"false": "0", "true": "1"}.get(text.lower(), text.removesuffix(".0"))
 
 
 def column_names(X: Data) -> list[str] | None:
     """The names of a data frame's columns, if they are all text."""
-    columns: Any = getattr(X, "columns", ())
-    # A loop over pandas' index takes six times as long, which one row would feel.
-    names = columns.tolist() if hasattr(columns, "tolist") else list(columns)
+    names = header(X)
     return names if names and all(isinstance(name, str) for name in names) else None
 
 

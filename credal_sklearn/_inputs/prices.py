@@ -6,6 +6,7 @@ import numpy as np
 
 from .._numeric.arrays import as_finite
 from .._typing import Floats, Labels
+from .columns import find_classes, header
 
 
 def cost_matrix(cost: Any, classes: Labels) -> Floats:
@@ -17,9 +18,8 @@ def cost_matrix(cost: Any, classes: Labels) -> Floats:
     matrix = 1 - np.eye(len(classes)) if cost is None else as_finite(cost, "cost")
     if matrix.shape != shape:
         raise ValueError(f"cost must have shape {shape}; got {matrix.shape}.")
-    if hasattr(cost, "columns"):
-        wanted = [str(label) for label in classes]
-        for axis, labels in enumerate([getattr(cost, "index", ()), cost.columns]):
-            if sorted(names := [str(label) for label in labels]) == sorted(wanted):
-                matrix = matrix.take([names.index(name) for name in wanted], axis)
+    rows = list(cost.index) if hasattr(cost, "iloc") else []
+    for axis, names in enumerate([rows, header(cost)]):
+        if places := find_classes(names, classes):
+            matrix = matrix.take(places, axis)
     return matrix

@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 from sklearn.utils import check_array
 
+from .._inputs.columns import header
 from .._inputs.rows import take_columns
 from .._inputs.segments import as_segments
 from .._typing import Data
@@ -98,7 +99,5 @@ def has_plain_numbers(table: Data) -> bool:
 
 def read_columns(table: Data) -> list[Column]:
     """The columns of a dense result of `as_table`."""
-    names = getattr(table, "columns", range(table.shape[1]))
-    if hasattr(type(table), "column_names"):  # pyarrow's columns are the values.
-        names = table.column_names
+    names = header(table) or range(table.shape[1])
     return [Column(name, take_columns(table, j)) for j, name in enumerate(names)]  # type: ignore[arg-type]

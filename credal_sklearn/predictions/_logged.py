@@ -1,9 +1,11 @@
 """Reading probabilities that were logged, and may have been rounded or mislabelled."""
 
+import re
 from typing import Any
 
 import numpy as np
 
+from .._inputs.columns import find_classes, header
 from .._messages.caller import warn_caller
 from .._numeric.arrays import as_finite
 from .._typing import Floats, Labels
@@ -28,34 +30,33 @@ def read_proba(given: Any, classes: Labels | None) -> Floats:
     errors = np.abs(totals - 1)
     if (errors > slack).any() or proba.min(initial=0) < -1e-6:
         raise ValueError(_diagnose(proba, totals, slack))
-    header = [str(name) for name in getattr(given, "columns", ())]
+    names = [str(name) for name in header(given)]
     if classes is None:
-        proba = _in_numbered_order(proba, header)
+        proba = _in_numbered_order(proba, names)
     else:
         if proba.shape[1] != len(classes):
             raise ValueError(
                 f"proba must have a column for each of the {len(classes)} classes; "
                 f"got {proba.shape[1]}."
             )
-        names = [str(label) for label in classes.tolist()]
-        if header != names and sorted(header) == sorted(names):
+        if (places := find_classes(names, classes)) and places != sorted(places):
             raise ValueError(
-                f"The columns of proba are named {header}, but classes has them in "
-                f"the order {names}. Put both in one order."
+                f"The columns of proba are named {names}, but classes has them in the "
+                f"order {[str(label) for label in classes]}. Put both in one order."
             )
     np.divide(proba, totals, out=proba, where=errors > 1e-12)
     return np.clip(proba, 0, 1, out=proba)
 
 
-def _in_numbered_order(proba: Floats, header: list[str]) -> Floats:
+def _in_numbered_order(proba: Floats, names: list[str]) -> Floats:
     """Without ``classes`` the labels count from 0, and a frame's header may say how."""
-    numbers = [str(column) for column in range(proba.shape[1])]
-    if sorted(header) == sorted(numbers):
-        return proba[:, [header.index(number) for number in numbers]]
-    if header and all(name.removeprefix("-").isdecimal() for name in header):
+    numbers = np.arange(proba.shape[1])
+    if places := find_classes(names, numbers):
+        return proba[:, places]
+    if names and all(re.fullmatch(r"-?\d+(\.0)?", name) for name in names):
         warn_caller(
-            f"The columns of proba are named {header}, but with no classes given they "
-            f"are read as the classes {', '.join(numbers)}. Give classes."
+            f"The columns of proba are named {names}, but with no classes given they "
+            f"are read as the classes {', '.join(map(str, numbers))}. Give classes."
         )
     return proba
 

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from scipy.sparse import issparse
 
+from .._inputs.columns import header
 from .._inputs.rows import count_rows, take_columns
 from .._inputs.segments import as_segments
 from .._typing import Data, Labels
@@ -30,7 +31,7 @@ def read_segments(segment_by: Any, X: Data) -> Labels | None:
 
 
 def _position(column: Any, X: Data) -> int:
-    names = list(getattr(X, "columns", ()))
+    names = header(X)
     if isinstance(column, str) and column in names:
         return names.index(column)
     shape = np.shape(X[:1]) if isinstance(X, list) else np.shape(X)

@@ -3,6 +3,7 @@ import pickle
 import numpy as np
 import pandas as pd
 import polars as pl
+import pyarrow as pa
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.special import softmax
@@ -151,6 +152,22 @@ def test_a_numbered_header_says_which_column_is_which():
     named = Predictions.from_proba(frame.set_axis(list("abc"), axis=1))
     with pytest.raises(ValueError, match="unless you pass classes"):
         Risk(0.5).fit(named, ["a"])
+
+
+@pytest.mark.parametrize(
+    "frame",
+    [
+        pa.table({"1": [0.9], "0": [0.1]}),
+        pl.DataFrame({"1.0": [0.9], "0.0": [0.1]}),
+        pd.DataFrame({1.0: [0.9], 0.0: [0.1]}),
+        pd.DataFrame({True: [0.9], False: [0.1]}),
+    ],
+)
+def test_a_header_in_any_form(frame):
+    assert Predictions.from_proba(frame).labels.tolist() == [1]
+    assert Predictions.from_proba(frame, [True, False]).labels.tolist() == [True]
+    with pytest.raises(ValueError, match="Put both in one order"):
+        Predictions.from_proba(frame, [0, 1])
 
 
 def test_any_real_confidence_will_do():

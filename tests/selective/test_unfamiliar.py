@@ -1,14 +1,21 @@
 """``novelty`` beside policies, logs and frozen parts."""
 
 import numpy as np
+import pandas as pd
+import polars as pl
+import pyarrow as pa
 import pytest
 from numpy.testing import assert_array_equal
+from sklearn.compose import make_column_transformer
 from sklearn.frozen import FrozenEstimator
 from sklearn.naive_bayes import GaussianNB
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
 
 from credal_sklearn import SelectiveClassifier, predict_details
 from credal_sklearn.policies import Joint, Recall, Risk, Shortlist
 from tests.policies.outside import Wrapper
+from tests.versions import MINOR
 
 
 @pytest.fixture(scope="module")
@@ -83,3 +90,22 @@ def test_rows_of_no_weight_do_not_make_others_familiar(data):
     X, y = np.r_[data[0], data[0] + 50], np.tile(data[1], 2)
     model = SelectiveClassifier(GaussianNB(), novelty=0.1, random_state=0)
     assert model.fit(X, y, np.arange(400) < 200).predict_abstention(X[200:]).all()
+
+
+@pytest.mark.skipif(MINOR in ("1.7", "1.8"), reason="They know fewer kinds of frame.")
+@pytest.mark.parametrize("hold", [pd.DataFrame, pl.DataFrame, pa.table])
+def test_columns_are_known_by_name_in_every_frame(population, hold):
+    X, y = population[0][:600], population[1][:600]
+    frame = hold({"a": X[:, 0], "b": X[:, 1], "site": np.arange(600) % 2})
+    picker = make_column_transformer((StandardScaler(), ["a", "b"]))
+    model = SelectiveClassifier(
+        make_pipeline(picker, GaussianNB()),
+        coverage=0.9,
+        segment_by="site",
+        novelty=0.05,
+        cv=0.5,
+        random_state=0,
+    ).fit(frame, y)
+    assert model.fitted_policy_.segments_ == [0, 1]
+    strange = hold({"a": [0.0], "b": [99.0], "site": [1]})
+    assert model.explain(strange)["column"] == ["b"]
