@@ -9,7 +9,7 @@ from mapie.risk_control import (
     BinaryRisk,
     positive_predictive_value,
 )
-from scipy.special import expit
+from scipy import special
 from sklearn.base import clone
 from sklearn.datasets import load_digits
 from sklearn.ensemble import ExtraTreesClassifier
@@ -142,7 +142,7 @@ LEVELS = [0.01, 0.02, 0.05]
 def menu_trial(n_rows, n_times):
     """A calibrated model of two classes, whose log-odds have a spread of 5."""
     rng, found = np.random.default_rng(0), []
-    population = np.sort(expit(-np.abs(rng.normal(0, 5, 1_000_000))))
+    population = np.sort(special.expit(-np.abs(rng.normal(0, 5, 1_000_000))))
     risks = np.append(0, population.cumsum() / np.arange(1, len(population) + 1))
     for _ in range(n_times):
         chances = rng.choice(population, n_rows)

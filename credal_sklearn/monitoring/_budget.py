@@ -13,7 +13,7 @@ from .._inputs.validation import atomic_fit, check_fitted, check_number
 from .._messages.caller import warn_caller
 from .._typing import Bools, Floats, Ints, Labels, Seed
 from ..policies import Certificate
-from ..predictions import Predictions, check_predictions
+from ..predictions import Predictions, check_predictions, plainest_name
 from ._account import HISTORY, Account
 from ._draws import draws, own_seed
 from ._ids import as_ids, id_array, name_ids
@@ -191,7 +191,7 @@ class ErrorBudget(BaseEstimator):
             )
         self.expected_load_ = 1 - share * (1 - self.audit)
         self.min_rows_ = ceil(self.reserve_ / self.risk / share) if share else inf
-        self._steering, self._score_name = steering, predictions.score_name
+        self._steering, self._score_name = steering, _score_of(predictions)
         self._ledger["bin"][:] = NO_BIN
         return self
 
@@ -224,7 +224,7 @@ class ErrorBudget(BaseEstimator):
                 "that were given earlier. Give ids for every batch, or for none."
             )
         new = new_rows(keys, slots, rows, ledger)
-        if len({predictions.score_name, self._score_name} - {None}) > 1:
+        if len({_score_of(predictions), self._score_name} - {None}) > 1:
             warn_caller(
                 f"The budget steers by {self._score_name!r}, but the score is "
                 f"{predictions.score_name!r}. The bound holds; call retune to answer "
@@ -453,3 +453,8 @@ class ErrorBudget(BaseEstimator):
                 f"audit cannot fall below {self._account.least_audit:g}, for which the "
                 f"bound was set up; got {self.audit!r}. Fit a new budget for that."
             )
+
+
+def _score_of(predictions: Predictions) -> str | None:
+    name, n_classes = predictions.score_name, len(predictions.classes)
+    return plainest_name(name, predictions._on_sets, n_classes)

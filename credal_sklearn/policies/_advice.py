@@ -7,6 +7,7 @@ from scipy.special import betaincinv, ndtri
 from scipy.stats import binom, mannwhitneyu
 
 from .._typing import Bools, Floats
+from ..predictions import CONFIDENCE, Predictions
 from ._certify import Rules, certify, threshold_rules
 from ._promises import least_rows, percent
 
@@ -17,15 +18,19 @@ _CHANCE = 0.01
 
 
 def explain_failure(
-    wrong: Bools, scores: Floats, risk: float, confidence: float, given_per_row: float
+    wrong: Bools, found: Predictions, risk: float, confidence: float
 ) -> str:
     """Say why nothing was certified, and what would help."""
-    n_rows, least = len(wrong), least_rows(risk, confidence)
+    scores, n_rows, least = found.uncertainty, len(wrong), least_rows(risk, confidence)
+    given_per_row = (found._n_given or 0) / n_rows
     seen = f"{n_rows} calibration rows, {np.count_nonzero(wrong)} of them wrong,"
     if _is_reversed(wrong, scores):
+        name, side, rows = "score", "lower", "less certain rows"
+        if found.score_name == CONFIDENCE:
+            name, side, rows = "confidence", "higher", "surer answers"
         return (
-            f"Among {seen} the errors have lower scores than the right answers, so the "
-            "score seems reversed. It must be higher for less certain rows."
+            f"Among {seen} the errors have {side} {name}s than the right answers, so "
+            f"the {name} seems reversed. It must be higher for {rows}."
         )
     rules = threshold_rules(wrong, scores)
     # Any model is right on its first few rows now and then.

@@ -11,7 +11,7 @@ from sklearn.utils.validation import check_is_fitted
 from .._inputs.validation import as_flags, atomic_fit
 from .._typing import Bools, Floats, Ints, Labels
 from ..predictions import Decisions, Predictions
-from ._certificate import library_version
+from ._certificate import Certificate, library_version
 from ._matching import (
     check_fields,
     check_same_model,
@@ -21,7 +21,7 @@ from ._matching import (
 )
 from ._promises import plain
 from ._rows import Calibration, fingerprint, read_rows
-from ._seal import added_since_seal, current, held_policies, seal
+from ._seal import added_since_seal, current, held_policies, menu_caveats, seal
 from ._stored import upgrade_certificate
 
 
@@ -98,7 +98,14 @@ class Policy(BaseEstimator):
 
     @certificate_.setter
     def certificate_(self, certificate: Any) -> None:
-        self.__dict__.update(certificate_=certificate, _seal=None, _caveats=[])
+        state = self.__dict__
+        sealed = state.get("certificate_") if state.get("_seal") is not None else None
+        rows = (sealed or {}).get("calibration")
+        # One for the same rows is an edited copy, which stays tied to the same rule.
+        if rows and rows == (certificate or {}).get("calibration"):
+            state["certificate_"] = Certificate(certificate)
+        else:
+            state.update(certificate_=certificate, _seal=None, _caveats=[])
 
     @atomic_fit
     def fit(
@@ -135,6 +142,7 @@ class Policy(BaseEstimator):
         if sample_weight is not None:
             refuse_weights(self)
         groups, unsealed = groups if self.promises else None, added_since_seal(self)
+        caveats = menu_caveats(self)
         rows = self._begin(read_rows(predictions, y, sample_weight, groups))
         self.calibrate(rows)
         if self.certificate_ is not None:
@@ -143,6 +151,7 @@ class Policy(BaseEstimator):
                 self.certificate_.get("calibration") or fingerprint(rows),
                 unsealed,
             )
+        self.add_caveats(caveats)
         return self
 
     def decide(self, predictions: Predictions) -> Decisions:
@@ -173,6 +182,9 @@ class Policy(BaseEstimator):
 
     def explain(self, predictions: Predictions) -> dict[str, Any]:
         """Say which rule referred each row, with its figures.
+
+        A subclass changes this by `give_reasons`. If it has an ``explain`` of its own,
+        the library does not call that.
 
         Parameters
         ----------

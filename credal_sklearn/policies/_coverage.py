@@ -62,9 +62,8 @@ class Coverage(ThresholdPolicy):
         self._choose_in_cells(rows, self._lowest_that_covers)
 
     def _aims(self) -> list[str]:
-        return [f" that accepts {percent(self.coverage)} of the rows"] * len(
-            self.classes_
-        )
+        aim = f" that accepts at least {percent(self.coverage)} of the rows"
+        return [aim] * len(self.classes_)
 
     def _lowest_that_covers(self, ranking: Ranking) -> float:
         if self.coverage == 1:

@@ -92,7 +92,7 @@ def fit_floors(
     floors = floors.clip(0)
     n_missed = [
         np.count_nonzero(own[cell.rows] < floor)
-        for cell, floor in zip(cells, loosen(floors), strict=True)
+        for cell, floor in zip(cells, loosen(floors, len(found.classes)), strict=True)
     ]
     return Floors(
         floors, np.array([c.size for c in cells]), np.array(n_missed), caveats
@@ -115,10 +115,11 @@ def describe_floors(
 
 def above_floor(policy: Estimator, predictions: Predictions, segments: Ints) -> Bools:
     """The classes that the policy's ``min_proba_`` does not rule out."""
-    floors = loosen(by_segment(policy, policy.min_proba_))
+    floors = loosen(by_segment(policy, policy.min_proba_), len(policy.classes_))
     return np.asarray(predictions.proba) >= floors[segments]
 
 
 def floors_as_data(policy: Estimator) -> dict[str, Any]:
     """For `Policy.to_dict`: the floors that are applied, by segment and class."""
-    return {"min_proba": loosen(in_full(policy, policy.min_proba_)).tolist()}
+    floors = loosen(in_full(policy, policy.min_proba_), len(policy.classes_))
+    return {"min_proba": floors.tolist()}

@@ -4,21 +4,13 @@ from copy import deepcopy
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.stats import binom
-from sklearn.base import clone
 
 from .._inputs.validation import encode_labels
-from .._messages.caller import warn_caller
-from .._typing import Labels
 from ..predictions import Decisions, Predictions
 from ._base import Policy, refuse_weights
 from ._matching import bears_referrals
-from ._promises import percent, plain
 from ._rows import fingerprint, read_rows
-from ._seal import certificate_of, seal
-
-# Rows belie a promise if it would give so many errors less often than this.
-_CHANCE = 1e-4
+from ._seal import seal
 
 
 def fit_policy(
@@ -81,17 +73,6 @@ def certifies(policy: Policy) -> bool:
     return any(member.certificate_ is not None for member in policy._family())
 
 
-def copy_unfitted(policy: Policy) -> Policy:
-    """A clone, to be fitted; that would undo what a menu has allowed for."""
-    if any("menu" in (member.certificate_ or {}) for member in policy._family()):
-        warn_caller(
-            "A policy that was chosen from a menu will be fitted again. On the menu's "
-            "rows that voids its promise. Fit a new Risk on other rows, or keep this "
-            "one by SelectiveClassifier(policy=FrozenEstimator(policy))."
-        )
-    return clone(policy)
-
-
 def copy_fitted(policy: Policy, adds_referrals: bool) -> Policy:
     """A copy of a fitted policy, for a model that may refer unfamiliar rows as well."""
     policy = deepcopy(policy)
@@ -107,36 +88,3 @@ def copy_fitted(policy: Policy, adds_referrals: bool) -> Policy:
         for member in policy._family():
             member._with_must_refer = True
     return policy
-
-
-def compare_with_rows(
-    policy: Policy, predictions: Predictions, y: Labels
-) -> tuple[bool, list[str]]:
-    """Whether a fitted policy was calibrated on these rows, and how they belie it."""
-    decisions, certificate = apply_policy(policy, predictions), certificate_of(policy)
-    if certificate is None or certificate.get("per_group"):
-        return False, []
-    rows, answered = read_rows(predictions, y), ~decisions.abstained
-    said = encode_labels(decisions.labels, predictions.classes)
-    places = {label: k for k, label in enumerate(plain(predictions.classes))}
-    segments = {name: s for s, name in enumerate(rows.segment_names or [])}
-    findings = []
-    for claim in certificate["claims"]:
-        if claim["measure"] not in ("risk", "recall") or claim["bound"] is None:
-            continue
-        is_risk = claim["measure"] == "risk"
-        counted = answered.copy() if is_risk else np.ones(len(rows), dtype=bool)
-        if claim["class"] is not None:
-            counted &= (said if is_risk else rows.truth) == places.get(claim["class"])
-        if "segments" in certificate:
-            counted &= rows.segments == segments.get(claim["segment"])
-        n_wrong = np.count_nonzero(counted & answered & (said != rows.truth))
-        allowed = claim["bound"] if is_risk else 1 - claim["bound"]
-        chance = binom.sf(n_wrong - 1, counted.sum(), allowed)
-        if chance < _CHANCE / len(certificate["claims"]):
-            findings.append(
-                f"Of the rows given to fit, {n_wrong} of {counted.sum()} are answered "
-                f"wrongly where it allows {percent(allowed)}, so it seems to have been "
-                "fitted for another model, or other data."
-            )
-    return fingerprint(rows) == certificate["calibration"], findings[:1]

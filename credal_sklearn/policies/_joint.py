@@ -5,14 +5,16 @@ from functools import reduce
 from typing import Any
 
 import numpy as np
+from sklearn.base import clone
 
 from .._inputs.validation import check_number, encode_labels
+from .._messages.caller import warn_caller
 from .._messages.text import first_few, quote
 from .._typing import Bools, Floats, Ints
 from ..predictions import Decisions, Predictions
 from ._base import Policy
 from ._certificate import Certificate
-from ._handling import apply_policy, copy_unfitted
+from ._handling import apply_policy
 from ._promises import ASSUMPTION, BY_GROUP, percent, survives_referrals
 from ._rows import Calibration
 from ._seal import certificate_of
@@ -153,7 +155,9 @@ class Joint(Policy):
 
     def give_reasons(self, predictions: Predictions, segments: Ints) -> list[str]:
         names = [" ".join(repr(policy).split()) for policy in self.policies_]
-        reasons = [policy.explain(predictions)["reason"] for policy in self.policies_]
+        reasons = [
+            Policy.explain(policy, predictions)["reason"] for policy in self.policies_
+        ]
         verdicts: list[Decisions] = [p.decide(predictions) for p in self.policies_]
 
         def reason(row: int) -> str:
@@ -172,7 +176,7 @@ class Joint(Policy):
         return [reason(row) for row in range(len(predictions))]
 
     def give_thresholds(self, predictions: Predictions, segments: Ints) -> Floats:
-        limits = (p.explain(predictions)["threshold"] for p in self.policies_)
+        limits = (Policy.explain(p, predictions)["threshold"] for p in self.policies_)
         return reduce(np.fmin, limits)
 
     def required_labels(self, predictions: Predictions) -> Bools:
@@ -186,12 +190,14 @@ class Joint(Policy):
         members: list[Policy] = []
         for policy in self.policies:
             members += (
-                policy._copy_members()
-                if isinstance(policy, Joint)
-                else [copy_unfitted(policy)]
+                policy._copy_members() if isinstance(policy, Joint) else [clone(policy)]
             )
         if self.confidence is not None:
-            places = _confidences(members)
+            if not (places := _confidences(members)):
+                warn_caller(
+                    f"confidence={self.confidence} has no effect: no member makes a "
+                    "promise with a confidence."
+                )
             for policy, key in places:
                 each = 1 - (1 - self.confidence) / len(places)
                 policy.set_params(**{key: round(each, 15)})

@@ -214,13 +214,8 @@ class Risk(ThresholdPolicy):
             least = least_rows(risk, each)
             reason = f"It has {cell.size} calibration rows, and needs at least {least}."
             if place < _MOST_ADVICE and cell.size:
-                reason = explain_failure(
-                    rows.wrong[cell.rows],
-                    rows.predictions.uncertainty[cell.rows],
-                    risk,
-                    each,
-                    (rows.predictions._n_given or 0) / cell.size,
-                )
+                own = rows.take(np.arange(len(rows))[cell.rows])
+                reason = explain_failure(own.wrong, own.predictions, risk, each)
             words.append(f"The policy abstains on {name}. {reason}")
         level = self.risk if isinstance(self.risk, Mapping) else f"{self.risk:g}"
         warn_caller(

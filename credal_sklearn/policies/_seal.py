@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 
+from .._messages.caller import warn_caller
 from .._typing import Estimator
 from ._certificate import Certificate
 
@@ -66,6 +67,26 @@ def certificate_of(policy: Estimator) -> Certificate | None:
     """Any policy's certificate, also where a subclass keeps it in its own way."""
     written = policy.certificate_
     return None if written is None else Certificate(current(policy, written))
+
+
+def menu_caveats(policy: Any) -> list[str]:
+    """Warn if a fit will undo what a menu has allowed for, and give the caveat."""
+    if not _holds_choice(policy):
+        return []
+    warn_caller(
+        "A policy that was chosen from a menu will be fitted again, and have no proof. "
+        "Fit a new Risk on other rows, or keep this one by "
+        "SelectiveClassifier(policy=FrozenEstimator(policy))."
+    )
+    return ["Its risk was chosen from a menu, which voids it on the menu's rows."]
+
+
+def _holds_choice(value: Any) -> bool:
+    return any(
+        "menu" in (vars(policy).get("certificate_") or {})
+        or _holds_choice(policy.get_params(deep=False))
+        for policy in held_policies(value)
+    )
 
 
 def held_policies(value: Any) -> Iterator[Estimator]:

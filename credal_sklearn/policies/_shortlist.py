@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+from sklearn.base import clone
 
 from .._inputs.validation import check_choice, check_number, encode_labels
 from .._messages.caller import warn_caller
@@ -18,7 +19,7 @@ from ._floors import (
     floors_as_data,
     least_rows_on_average,
 )
-from ._handling import apply_policy, copy_unfitted, fit_policy
+from ._handling import apply_policy, fit_policy
 from ._promises import percent
 from ._rows import Calibration, shuffled
 from ._seal import certificate_of
@@ -117,7 +118,7 @@ class Shortlist(Policy):
         check_choice(self.borrow, "borrow", [False, True])
 
     def calibrate(self, rows: Calibration) -> None:
-        policy = self.policy_ = copy_unfitted(self.policy)
+        policy = self.policy_ = clone(self.policy)
         self._cuts_any_list, first, second = False, rows, rows
         # Given a quantile of the scores, the rows above it are still a plain sample.
         is_quantile = type(policy) is Coverage and not policy.per_class
@@ -178,10 +179,10 @@ class Shortlist(Policy):
         return columns, decisions.abstained, lists
 
     def give_reasons(self, predictions: Predictions, segments: Ints) -> list[str]:
-        return self.policy_.explain(predictions)["reason"]
+        return Policy.explain(self.policy_, predictions)["reason"]
 
     def give_thresholds(self, predictions: Predictions, segments: Ints) -> Floats:
-        return self.policy_.explain(predictions)["threshold"]
+        return Policy.explain(self.policy_, predictions)["threshold"]
 
     def to_dict(self) -> dict[str, Any]:
         borrowed = by_segment(self, self.borrowed_)[:, 0].astype(bool).tolist()

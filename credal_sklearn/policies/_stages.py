@@ -138,7 +138,7 @@ def _fit_risks(
         for other in rest:
             rules = rules.take(np.isin(rules.limits, other.limits))
         for earlier in (by_class or [])[place * width : (place + 1) * width]:
-            rules = rules.take(_allows(earlier, _applied(rules)))
+            rules = rules.take(_allows(earlier, _applied(rules, width)))
         if not len(rules.limits) and all(len(c.limits) for c in candidates):
             warn_caller(
                 f"No threshold of {risks[0]!r} is certified for the other risks as "
@@ -156,8 +156,8 @@ def _fit_risks(
     return shared
 
 
-def _applied(rules: Rules) -> Floats:
-    return rules.limits + tolerance_above(rules.limits, rules.next_values)
+def _applied(rules: Rules, n_classes: int) -> Floats:
+    return rules.limits + tolerance_above(rules.limits, rules.next_values, n_classes)
 
 
 def _allows(rules: Rules, thresholds: Floats) -> Bools:

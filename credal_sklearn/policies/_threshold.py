@@ -127,7 +127,7 @@ class ThresholdPolicy(Policy):
     ) -> None:
         self.threshold_ = as_table(self, thresholds, per_class)
         self._calibrated = np.array(self.threshold_)
-        tolerances = tolerance_above(thresholds, next_scores)
+        tolerances = tolerance_above(thresholds, next_scores, len(self.classes_))
         self.tolerance_ = as_table(self, tolerances, per_class)
 
 

@@ -6,6 +6,8 @@ from .._typing import Bools, Floats
 
 # What float32 may do to a score of up to 1; or six decimals, once they sum to 1 again.
 _ROUNDING = 3e-6
+# With many classes that sum is off by more: by up to this, for each.
+_HALF_DIGIT = 5e-7
 # More near neighbours than this are a score finer than rounding, and not one value.
 _MOST_FORMS = 16
 # Nearer than this to 0 or 1, rounding would swamp what an overconfident model tells.
@@ -17,10 +19,11 @@ UNROUNDED = (
 )
 
 
-def rounding(scores: Floats) -> Floats:
+def rounding(scores: Floats, n_classes: int = 2) -> Floats:
     """How far a log may move each score."""
     in_float32 = 2 * np.finfo(np.float32).eps * np.abs(scores)
-    return np.where(np.isinf(scores), 0, np.maximum(in_float32, _ROUNDING))
+    in_decimals = max(_ROUNDING, _HALF_DIGIT * (n_classes + 1))
+    return np.where(np.isinf(scores), 0, np.maximum(in_float32, in_decimals))
 
 
 def ends_tie(distinct: Floats) -> Bools:
@@ -33,18 +36,19 @@ def ends_tie(distinct: Floats) -> Bools:
     return is_last | np.repeat(n_forms > _MOST_FORMS, n_forms)
 
 
-def tolerance_above(thresholds: Floats, next_scores: Floats) -> Floats:
+def tolerance_above(thresholds: Floats, next_scores: Floats, n_classes: int) -> Floats:
     """How far past a threshold a score still ties with it: never up to the next one."""
     with np.errstate(invalid="ignore"):
         room = (next_scores - thresholds) / 2
         # Between neighbouring floats, half of the gap may round to all of it.
         room[(thresholds + room >= next_scores) & np.isfinite(room)] = 0
-    return np.fmin(rounding(thresholds), room)
+    return np.fmin(rounding(thresholds, n_classes), room)
 
 
-def loosen(floors: Floats) -> Floats:
+def loosen(floors: Floats, n_classes: int) -> Floats:
     """The least probability that ties with a floor; lower is always the safe side."""
-    return floors - np.where(floors_are_fine(floors), 0, np.minimum(_ROUNDING, floors))
+    room = np.maximum(_ROUNDING, _HALF_DIGIT * (n_classes * floors + 2))
+    return floors - np.where(floors_are_fine(floors), 0, np.minimum(room, floors))
 
 
 def threshold_is_fine(scores: Floats, threshold: float, tolerance: float) -> bool:

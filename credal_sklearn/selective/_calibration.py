@@ -98,7 +98,8 @@ def keep_policy(
     fitted = parts.fit(sample)
     rows = np.arange(len(sample.y))
     found = _show(fitted, sample, segments, rows)
-    is_same_rows, caveats = compare_with_rows(policy, found, sample.y)
+    groups = sample.metadata.splitter.get("groups")
+    is_same_rows, caveats = compare_with_rows(policy, found, sample.y, groups)
     for caveat in caveats:
         warn_caller(f"The frozen policy's promise is in doubt. {caveat}")
     if is_same_rows:

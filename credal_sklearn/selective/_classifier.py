@@ -29,7 +29,15 @@ from .._numeric.arrays import spread_columns
 from .._typing import Bools, Data, Estimator, Floats, Ints, Labels, Seed
 from ..decisions import get_rule
 from ..metrics import accuracy_rejection_auc
-from ..policies import Certificate, Policy, apply_policy, certificate_of, says_the_same
+from ..policies import (
+    Certificate,
+    Policy,
+    apply_policy,
+    certificate_of,
+    menu_caveats,
+    says_the_same,
+    seal,
+)
 from ..predictions import (
     BaseSelective,
     Decisions,
@@ -261,7 +269,9 @@ class SelectiveClassifier(
             result = keep_policy(parts, policy, sample, segments)
         else:
             options = self.cv, self.n_jobs, self.verbose
+            caveats = menu_caveats(self.policy)
             result = calibrate(parts, policy, sample, segments, *options)
+            policy.add_caveats(caveats)
         check_reference(result.parts)
 
         self.estimator_, self.uncertainty_, self._novelty, self._familiarity = (
@@ -294,6 +304,7 @@ class SelectiveClassifier(
     @certificate_.setter
     def certificate_(self, certificate: dict[str, Any] | None) -> None:
         self.fitted_policy_.certificate_, self._certificate = certificate, None
+        seal(self.fitted_policy_)
 
     @property
     def threshold_(self) -> float | Floats:

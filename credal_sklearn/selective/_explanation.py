@@ -11,7 +11,7 @@ from .._meta.wrappers import thaw
 from .._numeric.arrays import spread_columns
 from .._typing import Bools, Data, Estimator, Floats, Ints
 from ..measures import aleatoric_predictive, epistemic_predictive
-from ..policies import apply_policy
+from ..policies import Policy, apply_policy
 from ..predictions import (
     Batch,
     classes_of,
@@ -46,7 +46,7 @@ def explain_rows(selective: Estimator, X: Data) -> dict[str, Any]:
     bounds = spread_columns(
         bounds, encode_labels(classes_of(model), classes), len(classes)
     )
-    decisions, grounds = apply_policy(policy, found), policy.explain(found)
+    decisions, grounds = apply_policy(policy, found), Policy.explain(policy, found)
     referred, thresholds = decisions.abstained, np.asarray(grounds["threshold"])
     reasons, columns = list(grounds["reason"]), [None] * len(found)
 

@@ -4,6 +4,7 @@ import re
 from typing import Any
 
 import numpy as np
+from sklearn.base import clone
 from sklearn.frozen import FrozenEstimator
 
 from .._inputs.validation import check_choice, check_number
@@ -18,7 +19,6 @@ from ..policies import (
     Risk,
     Threshold,
     copy_fitted,
-    copy_unfitted,
 )
 
 _WAYS = ("threshold", "coverage", "risk", "abstain_cost", "policy")
@@ -76,7 +76,7 @@ def _copy_policy(selective: Estimator) -> Policy:
         )
     if isinstance(selective.policy, FrozenEstimator):
         return copy_fitted(policy, adds_referrals=selective.novelty is not None)
-    return copy_unfitted(policy)
+    return clone(policy)
 
 
 class RiskCertificate(Certificate):

@@ -216,8 +216,15 @@ def test_a_shared_limit_is_not_laid_at_one_risks_door():
     assert tight.endswith("that a risk of 10% needs")
 
 
-@pytest.mark.parametrize("around", [Shortlist, lambda policy: Joint([policy])])
+@pytest.mark.parametrize(
+    "around", [Shortlist, lambda one: Joint([one]), lambda one: one]
+)
 def test_a_choice_is_not_fitted_again_in_silence(around):
     chosen = RiskMenu([0.1, 0.15]).fit(LOGGED, Y).choose(0.15)
     with pytest.warns(UserWarning, match="chosen from a menu will be fitted again"):
-        around(chosen).fit(LOGGED, Y)
+        assert not around(chosen).fit(LOGGED, Y).certificate_["exact"]
+
+
+def test_a_confidence_that_no_member_takes():
+    with pytest.warns(UserWarning, match="confidence=0.99 has no effect"):
+        Joint([Coverage(0.8)], confidence=0.99).fit(LOGGED, Y)

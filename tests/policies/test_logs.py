@@ -60,6 +60,19 @@ def test_ties_fall_on_one_side_however_they_are_logged(policy):
         assert_array_equal(other.label_sets, first.label_sets)
 
 
+@pytest.mark.parametrize("n_classes", [20, 26, 50, 100])
+def test_ties_survive_the_rounding_of_many_classes(n_classes):
+    rest = n_classes - 2
+    kinds = [
+        [a, b, *[(1 - a - b) / rest] * rest] for a, b in [(0.1, 0.8), (0.48, 0.42)]
+    ]
+    proba, y = np.repeat(kinds, 500, axis=0), np.r_[[1] * 500, [0, 1] * 250]
+    logs = [Predictions.from_proba(route(proba)) for route in ROUTES]
+    for policy in Recall({1: 0.9}), Risk(0.05):
+        for fit in (clone(policy).fit(log, y) for log in logs):
+            assert [fit.decide(log).abstained.sum() for log in logs] == [500] * 3
+
+
 def test_a_log_of_mixed_precision_does_not_split_a_tie():
     confidence = np.repeat([0.9, np.float32(0.7), 0.7], [1000, 900, 100])
     right = np.r_[[True] * 1000, [False] * 900, [True] * 100]

@@ -224,6 +224,12 @@ def test_the_three_causes_are_told_apart(rng):
     assert "do not show whether" in cause(np.arange(20.0), np.arange(20) % 10 == 3)
 
 
+def test_advice_for_a_reversed_confidence(rng):
+    doubt, luck = rng.random((2, 1000))
+    with pytest.warns(UserWarning, match="must be higher for surer answers"):
+        Risk(0.05).fit(Predictions.from_confidence(doubt), luck > 0.6 * doubt)
+
+
 def test_advice_for_a_rare_class_counts_all_the_rows_that_it_takes():
     labels = (np.arange(200) < 20).astype(int)
     with pytest.warns(UserWarning, match="45 rows to calibrate on, or 450 rows given"):

@@ -17,12 +17,16 @@ from credal_sklearn import (
 )
 from credal_sklearn.policies import (
     Certificate,
+    Conformal,
+    Coverage,
     Decisions,
+    Joint,
     Policy,
     Recall,
     Risk,
     RiskMenu,
     Shortlist,
+    Threshold,
 )
 from tests.policies.outside import All, Copying, Delegating, FixedSteps, Wrapper
 
@@ -184,7 +188,7 @@ def test_a_frozen_policy_is_kept_as_it_is(rows, frozen, data):
     model.threshold_ = 1
     assert chosen.certificate_["exact"]
     with pytest.warns(UserWarning, match="chosen from a menu will be fitted again"):
-        fit(rows, chosen, frozen)
+        assert not fit(rows, chosen, frozen).certificate_["exact"]
 
 
 @pytest.mark.parametrize(
@@ -221,7 +225,8 @@ def test_a_frozen_policy_is_held_against_the_rows_that_it_is_given(rows, frozen)
     with pytest.raises(ValueError, match="the calibration rows are not new"):
         fit(rows, FrozenEstimator(leaked), forest)
     other = FrozenEstimator(GaussianNB().fit(X, (y + 1) % 3))
-    for policy in Risk(0.15), Recall({0: 0.9}):
+    lists = Conformal(), Shortlist(Coverage(0.5), 0.8)
+    for policy in Risk(0.15), Recall({0: 0.9}), *lists:
         policy.fit(predict_details(frozen, X), y)
         assert fit(rows, FrozenEstimator(policy), frozen).certificate_["exact"]
         with pytest.warns(UserWarning, match="fitted for another model"):
@@ -233,3 +238,76 @@ def test_a_users_entry_stays_in_the_models_certificate(data):
     model.certificate_["signed"] = "by the board"
     assert pickle.loads(pickle.dumps(model)).certificate_["signed"] == "by the board"
     assert "signed" not in model.fit(*data[:2]).certificate_
+
+
+def test_a_frozen_promise_for_groups_is_held_against_the_rows_too(rows, frozen):
+    (X, y), groups = rows, np.arange(3000) // 2
+    forest = FrozenEstimator(CredalRandomForestClassifier(3, random_state=0).fit(X, y))
+    leaked = Risk(0.05).fit(predict_details(forest, X), y, groups=groups)
+    with pytest.raises(ValueError, match="the calibration rows are not new"):
+        fit(rows, FrozenEstimator(leaked), forest, groups)
+    policy = FrozenEstimator(
+        Risk(0.15).fit(predict_details(frozen, X), y, groups=groups)
+    )
+    assert fit(rows, policy, frozen, groups).certificate_["exact"]
+    other = FrozenEstimator(GaussianNB().fit(X, (y + 1) % 3))
+    for given, advice in (groups, "other data.$"), (None, "need their groups"):
+        with pytest.warns(UserWarning, match=advice):
+            assert not fit(rows, policy, other, given).certificate_["exact"]
+
+
+def test_an_unlucky_calibration_does_not_belie_a_promise_on_average(rows, frozen):
+    (X, y), held = rows, []
+    logged = predict_details(frozen, X)
+    for few in np.split(np.arange(300), 15):
+        policy = Conformal(0.9).fit(logged[few], y[few])
+        assert fit(rows, FrozenEstimator(policy), frozen).certificate_["exact"]
+        held.append(policy.decide(logged).label_sets[np.arange(len(y)), y].mean())
+    assert min(held) < 0.85
+
+
+@pytest.mark.parametrize("own_words", [False, True])
+def test_an_assigned_certificate_is_tied_to_the_rule(rows, own_words):
+    model = fit(rows, Risk(0.15))
+    kept = {"promise": "Few.", "exact": True} if own_words else model.certificate_
+    model.certificate_ = {**kept, "owner": "me"}
+    assert (model.certificate_["exact"], model.certificate_["owner"]) == (True, "me")
+    model.threshold_ = 1.0
+    assert not model.certificate_["exact"]
+
+
+def test_assigning_an_earlier_copy_does_not_undo_an_edit(rows):
+    policy = fit(rows, Risk(0.15)).fitted_policy_
+    earlier, policy.threshold_ = dict(policy.certificate_), 1.0
+    policy.certificate_ = earlier
+    assert not policy.certificate_["exact"]
+
+
+def test_a_certificate_that_exists_only_after_fit(rows):
+    class Forwarding(Policy):
+        promises, makes_lists = True, False
+        certificate_ = property(lambda self: self.inner_.certificate_)
+
+        def fit(self, predictions, y):
+            self.inner_ = Risk(0.09).fit(predictions, y)
+            return self
+
+        def decide(self, predictions):
+            return self.inner_.decide(predictions)
+
+    for policy in Forwarding(), Shortlist(Forwarding(), 0.8):
+        assert fit(rows, policy).certificate_["exact"]
+
+
+def test_a_policy_may_have_another_use_for_the_name_explain(rows):
+    class Described(Threshold):
+        def explain(self):
+            return "It refers the doubtful rows."
+
+    for policy in (
+        Described(0.1),
+        Joint([Described(0.1)]),
+        Shortlist(Described(0.1), 0.8),
+    ):
+        reasons = fit(rows, policy).explain(rows[0])["reason"]
+        assert any("above the limit of 0.1" in str(reason) for reason in reasons)
