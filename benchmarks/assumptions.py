@@ -95,7 +95,7 @@ def naming_trial(X, y, seed):
     )
     X_test[np.arange(len(X_test)), columns] *= 10
     explanation = model.explain(X_test)
-    strange = np.array([str(r).startswith("unlike") for r in explanation["reason"]])
+    strange = np.array(["unlike the" in str(r) for r in explanation["reason"]])
     named = np.array(explanation["column"]) == [f"x{column}" for column in columns]
     return len(X_test), strange.sum(), (named & strange).sum()
 

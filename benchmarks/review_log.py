@@ -57,13 +57,13 @@ def trial(make_log, seed):
 
 
 def promises(args):
-    rows, n_runs = [], 4 if args.quick else 100
+    rows, n_runs = [], 4 if args.quick else 1000
     for name, make_log in ("`review_queue`", queue_log), ("`ErrorBudget`", budget_log):
         tasks = [(make_log, seed) for seed in range(n_runs)]
         shares = np.mean(run_all(args, trial, tasks), axis=0)
         samples = "every labelled row", "`even_sample`"
         for sample, found in zip(samples, shares, strict=True):
-            rows.append([name, sample, *(f"{share:.0%}" for share in found)])
+            rows.append([name, sample, *(f"{share:.1%}" for share in found)])
     header = [
         "log",
         "calibrated on",
