@@ -55,7 +55,7 @@ def cross_fit(
 ) -> list[Fold[T]]:
     """``predict(fit(training rows), held-out rows)`` for each split.
 
-    ``verbose`` is joblib's.
+    With ``verbose``, joblib reports each split as it is done.
     """
     return list(iter_folds(fit, predict, sample, splits, keep, n_jobs, verbose))
 
@@ -71,6 +71,7 @@ def iter_folds(
 ) -> Iterator[Fold[T]]:
     """The folds of `cross_fit`, as they are done."""
     n_jobs = n_jobs if len(splits) > 1 else 1
+    verbose = verbose + 10 if verbose else 0  # Up to 10, joblib skips most folds.
     return Parallel(n_jobs, return_as="generator", verbose=verbose)(
         delayed(_run_fold)(fit, predict, sample, train, test, keep)
         for train, test in splits

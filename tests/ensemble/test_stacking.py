@@ -184,7 +184,7 @@ def test_verbose_reports_the_folds_and_needs_no_extra(data, capsys, monkeypatch)
     stack(cv=3).fit(*data[:2])
     assert capsys.readouterr() == ("", "")
     model = stack(cv=3, verbose=1).fit(*data[:2])
-    assert capsys.readouterr().err.count("3 out of   3") == len(MEMBERS)
+    assert capsys.readouterr().err.count("Done   1 tasks") == len(MEMBERS)
     with sklearn.config_context(working_memory=0.01):
         assert len(model.predict(data[0])) == 200
 

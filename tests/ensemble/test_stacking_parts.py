@@ -176,11 +176,11 @@ def test_boosting_learns_many_categories_and_stops_early(monkeypatch, rng):
 @pytest.mark.parametrize("n_rows", [5000, 210_000])
 def test_boosting_bears_a_column_of_one_value(n_rows, rng):
     """Whether it falls in the part that is watched, or outside the rows for bins."""
-    X = np.full((n_rows, 13), np.nan, dtype=np.float32)
-    X[:, 0] = rng.normal(size=n_rows)
+    X = np.full((n_rows, 24), np.nan, dtype=np.float32)
+    X[:, :12] = rng.normal(size=(n_rows, 1))  # Many, as a split sees only a few.
     y = X[:, 0] > 0
     train, watched = stratified_folds(y.astype(int), 12, 0)[0]
-    X[np.r_[watched[0], train[:11]], np.arange(1, 13)] = 1
+    X[np.r_[watched[0], train[:11]], np.arange(12, 24)] = 1
     proba = boosting.Boosting(random_state=0).fit(X, y).predict_proba(X[:500])
     assert np.mean(proba.argmax(axis=1) == y[:500]) > 0.98
 

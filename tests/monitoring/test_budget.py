@@ -264,13 +264,15 @@ def test_the_state_does_not_grow_though_referred_rows_get_no_labels():
     budget.update(0, True)  # a running number that was issued, and is forgotten
 
 
-def test_one_row_at_a_time_with_a_bounded_history():
+def test_one_row_at_a_time_with_a_bounded_history(monkeypatch):
+    monkeypatch.setattr("credal_sklearn.monitoring._account._N_STRETCHES", 32)
     budget = started()
     for row in range(900):
         if budget.route(ROWS[row], f"row {row}").drawn[0]:
             budget.update(f"row {row}", RIGHT[row])
     history = budget.history_
-    assert len(history["n_routed"]) <= 1024
+    assert 16 <= len(history["n_routed"]) <= 64
+    assert np.diff(history["n_routed"]).max() <= 64
     assert (np.diff(history["n_routed"]) >= 0).all()
     assert history["n_routed"][-1] == 900
     assert 550 < history["n_settled"][-1] == budget.certificate_["n_answered"] < 800

@@ -26,8 +26,7 @@ CORRECTED = {"0.1.0": ["binary moved threshold"]}
 # - The boosting leaves out a column that is too empty to be sure of its bins.
 # And to policies:
 # - Scores that differ by less than a log's rounding are one tie, so a threshold may
-# stop
-#   one value earlier or later, and a limit leaves a few millionths of room.
+#   stop one value earlier or later, and a limit leaves room for that rounding.
 # - Shortlist keeps the lists of a user's policy that may have promised them.
 
 

@@ -90,8 +90,7 @@ class CredalStackingClassifier(NamedEstimatorsMixin, BaseCredalClassifier):
     random_state : int, RandomState instance or None, default=None
         Seeds the folds, and each member that has no seed of its own.
     verbose : int, default=0
-        If positive, joblib reports on each member's folds in `fit`; the higher, the
-        more often.
+        If positive, joblib reports each fold of each member in `fit`.
 
     Attributes
     ----------
