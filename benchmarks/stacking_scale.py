@@ -10,7 +10,7 @@ import pandas as pd
 from scipy.special import expit
 from threadpoolctl import threadpool_limits
 
-from credal_sklearn import CredalStackingClassifier
+from credal_sklearn import CredalStackingClassifier, warm_up
 
 from ._data import DATA_SETS, load
 from ._harness import run, run_all, split, write_table
@@ -67,8 +67,10 @@ def cpu_seconds(function, *args):
         return process_time() - start
 
 
-def warm_up(model):
-    """Compile the loops, which a process does once."""
+def start_up(model):
+    """Compile and import, which a process does once."""
+    if not warm_up():
+        raise SystemExit("These times are with Numba: install the extra `fast`.")
     X, y = generate(200, 0.5)
     make_model(model, X, y, 0).fit(X, y).predict_proba(pd.concat([X] * 25))
 
@@ -81,7 +83,7 @@ def costs(model, X, y, X_test):
 
 
 def cost(args):
-    warm_up(OURS)
+    start_up(OURS)
     rows = {}
     for name in ["parkinsons", "vertebral"] if args.quick else DATA_SETS:
         X, X_test, y, _ = split(*load(name, args.data_dir), 0)
@@ -96,7 +98,7 @@ def cost(args):
 
 def measure_fit(model, n_rows):
     """Seconds to fit and to predict, and the MiB that fitting adds to the peak."""
-    warm_up(model)
+    start_up(model)
     X, y = generate(n_rows + 5000, 0.5)
     fitted = make_model(model, X, y, 0)
     before = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss  # In KiB, on Linux.
