@@ -3,7 +3,7 @@
 import os
 import subprocess
 import sys
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -32,17 +32,17 @@ print(time.process_time() - start)
 """
 
 
+@cache
 def onnx_proba(case):
     """The plain forest's ``predict_proba`` in ONNX Runtime, on one thread."""
-    if not hasattr(case, "session"):
-        example = case.X[:1].astype(np.float32)
-        graph = to_onnx(case.plain, example, options={"zipmap": False})
-        options = onnxruntime.SessionOptions()
-        options.intra_op_num_threads = 1
-        case.session = onnxruntime.InferenceSession(graph.SerializeToString(), options)
+    example = case.X[:1].astype(np.float32)
+    graph = to_onnx(case.plain, example, options={"zipmap": False})
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = 1
+    runtime = onnxruntime.InferenceSession(graph.SerializeToString(), options)
 
     def predict(X):
-        return case.session.run(["probabilities"], {"X": X.astype(np.float32)})[0]
+        return runtime.run(["probabilities"], {"X": X.astype(np.float32)})[0]
 
     rows = case.X_test[:100]
     np.testing.assert_allclose(predict(rows), case.plain.predict_proba(rows), atol=0.03)

@@ -1,4 +1,4 @@
-"""Clocks, gauges and the two forests that the parts of the speed benchmark share."""
+"""Clocks, gauges and the two forests that the timed benchmarks share."""
 
 import os
 import tracemalloc
@@ -15,6 +15,7 @@ from credal_sklearn import (
     CredalRandomForestClassifier,
     ErrorScorer,
     SelectiveClassifier,
+    warm_up,
 )
 
 from ._data import load
@@ -22,6 +23,12 @@ from ._harness import split
 
 PATHS = "Numba", "NumPy"
 CASES = {"2 classes": "spambase", "10 classes": "pendigits"}
+
+
+def require_numba():
+    """Compile everything now, so that times "with Numba" do not depend on a cache."""
+    if not warm_up():
+        raise SystemExit("These times are with Numba: install the extra `fast`.")
 
 
 @contextmanager

@@ -5,20 +5,17 @@ Each table can be made alone, with --only.
 
 from threadpoolctl import threadpool_limits
 
-from credal_sklearn import warm_up
-
 from ._batches import many_classes, memory, ratios, sharing
 from ._growth import growth, inherent, wide
 from ._harness import run
 from ._serving import first_call, one_row
 from ._solver import solver
-from ._timing import on_path
+from ._timing import on_path, require_numba
 
 PARTS = ratios, many_classes, sharing, one_row, first_call, solver, memory
 PARTS += growth, wide, inherent
 
 if __name__ == "__main__":
     with threadpool_limits(1), on_path("Numba"):
-        if not warm_up():
-            raise SystemExit("Without Numba, both paths would be the same one.")
+        require_numba()
         run(__doc__, **{part.__name__: part for part in PARTS})

@@ -2,18 +2,19 @@
 
 import resource
 from concurrent.futures import ProcessPoolExecutor
+from functools import partial
 from multiprocessing import get_context
-from time import process_time
 
 import numpy as np
 import pandas as pd
 from scipy.special import expit
 from threadpoolctl import threadpool_limits
 
-from credal_sklearn import CredalStackingClassifier, warm_up
+from credal_sklearn import CredalStackingClassifier
 
 from ._data import DATA_SETS, load
 from ._harness import run, run_all, split, write_table
+from ._timing import require_numba, seconds
 from .stacking_models import CACHE_OPTION, OURS, PLAIN, judge, make_model, trial
 
 
@@ -62,15 +63,12 @@ def narrowing(args):
 
 def cpu_seconds(function, *args):
     with threadpool_limits(1):
-        start = process_time()
-        function(*args)
-        return process_time() - start
+        return seconds(partial(function, *args))
 
 
 def start_up(model):
     """Compile and import, which a process does once."""
-    if not warm_up():
-        raise SystemExit("These times are with Numba: install the extra `fast`.")
+    require_numba()
     X, y = generate(200, 0.5)
     make_model(model, X, y, 0).fit(X, y).predict_proba(pd.concat([X] * 25))
 
