@@ -1,7 +1,23 @@
 """Classifiers that know when not to answer."""
 
+import sys
+
+from . import (
+    _migrations,
+    decisions,
+    measures,
+    metrics,
+    model_selection,
+    monitoring,
+    plot,
+    policies,
+    possibility,
+    predictions,
+    scorers,
+    sets,
+)
 from ._compiled import warm_up
-from ._meta.wrappers import unwrap
+from ._utils.wrappers import unwrap
 from .ensemble import (
     CredalEnsembleClassifier,
     CredalRandomForestClassifier,
@@ -30,3 +46,16 @@ __all__ = [
     "unwrap",
     "warm_up",
 ]
+
+
+def _set_public_paths() -> None:
+    """Make each public name pickle under its public path, so that its file may move."""
+    modules = [decisions, measures, metrics, model_selection, monitoring, plot]
+    modules += [policies, possibility, predictions, scorers, sets]
+    for module in [*modules, sys.modules[__name__]]:  # The shortest path wins.
+        for name in module.__all__:
+            getattr(module, name).__module__ = module.__name__
+
+
+_set_public_paths()
+_migrations.register_old_paths()

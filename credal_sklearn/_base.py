@@ -8,22 +8,23 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from sklearn.base import BaseEstimator, ClassifierMixin
 
-from ._inputs.fingerprints import (
+from ._leaks.fingerprints import (
     Fingerprints,
     fine_columns,
     hash_roughly,
     hash_rows,
     remember,
 )
-from ._inputs.rows import Arrays, map_chunks
-from ._inputs.validation import check_fitted
-from ._typing import Bools, Data, Floats, Ints, Labels
+from ._utils.rows import Arrays, map_chunks
+from ._utils.storage import VersionedMixin
+from ._utils.typing import Bools, Data, Floats, Ints, Labels
+from ._utils.validation import check_fitted
 from .decisions import get_rule
-from .measures import Measure, get_measure
+from .measures._registry import Measure, get_measure
 from .sets import CredalSet
 
 
-class BaseCredalClassifier(ClassifierMixin, BaseEstimator, ABC):
+class BaseCredalClassifier(VersionedMixin, ClassifierMixin, BaseEstimator, ABC):
     """A classifier that predicts a credal set for each row.
 
     A subclass turns a chunk of X into compact arrays (`_summarize_sets`), and those
@@ -31,8 +32,8 @@ class BaseCredalClassifier(ClassifierMixin, BaseEstimator, ABC):
     """
 
     classes_: Labels
-    _fingerprints: Fingerprints | None = None
-    _outline: tuple[Ints, Fingerprints] | None = None
+    _fingerprints: Fingerprints | None
+    _outline: tuple[Ints, Fingerprints] | None
 
     @abstractmethod
     def _summarize_sets(self, X: Data) -> Arrays:

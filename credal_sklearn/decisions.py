@@ -10,10 +10,11 @@ from collections.abc import Callable
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ._inputs.validation import check_choice
-from ._numeric.arrays import as_finite, blocks, dot
-from ._typing import Bools, Floats, Ints
-from .sets import CredalSet, check_credal
+from ._utils.arrays import as_finite, blocks, dot
+from ._utils.typing import Bools, Floats, Ints
+from ._utils.validation import check_choice
+from .sets import CredalSet
+from .sets._base import check_credal
 
 __all__ = ["interval_dominance", "maximality", "maximin"]
 

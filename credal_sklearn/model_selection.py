@@ -9,18 +9,21 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.utils import check_consistent_length
 
-from ._crossfit import Sample, fit_classifier, iter_folds
-from ._inputs.rows import as_indexable, progress
-from ._inputs.validation import as_labels, check_choice
-from ._messages.text import format_table
-from ._meta.metadata import Metadata, route_by_name
-from ._meta.splits import make_splits
-from ._typing import Data, Estimator, Floats, Seed
-from .measures import is_epistemic, name_measures
-from .metrics import Curve, augrc, aurc, risk_coverage_curve
+from ._utils.crossfit import Sample, fit_classifier, iter_folds, make_splits
+from ._utils.messages import format_table
+from ._utils.metadata import Metadata, route_by_name
+from ._utils.rows import as_indexable, progress
+from ._utils.storage import VersionedMixin
+from ._utils.typing import Data, Estimator, Floats, Seed
+from ._utils.validation import as_labels, check_choice
+from .measures._registry import is_epistemic, name_measures
+from .metrics import augrc, aurc, risk_coverage_curve
+from .metrics._curves import Curve
 from .plot import AccuracyRejectionDisplay, RiskCoverageDisplay
-from .predictions import is_credal, is_transformer, predict_measures
-from .scorers import as_scorer, fit_scorer, or_default, predict_with_scorer
+from .predictions._batch import is_credal
+from .predictions._details import is_transformer, predict_measures
+from .scorers._base import or_default
+from .scorers._uncertainty import as_scorer, fit_scorer, predict_with_scorer
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -38,7 +41,7 @@ _DEFAULT_MEASURES = [
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class MeasureComparison:
+class MeasureComparison(VersionedMixin):
     """What `compare_measures` returns. It prints as a table, best measure first.
 
     Parameters

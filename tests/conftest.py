@@ -3,7 +3,7 @@ import pytest
 from sklearn.datasets import make_classification
 from sklearn.ensemble import RandomForestClassifier
 
-from credal_sklearn._trees import walk
+from credal_sklearn.ensemble import _walk as walk
 
 
 def read_only(*arrays):

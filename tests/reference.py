@@ -7,7 +7,7 @@ from scipy.optimize import minimize
 from scipy.stats import entropy
 
 from credal_sklearn.sets import CredalSet, EnsembleCredalSet, ProbabilityIntervals
-from credal_sklearn.sets._widened import WidenedCredalSet
+from credal_sklearn.sets._derived import WidenedCredalSet
 
 
 class Hull(CredalSet):

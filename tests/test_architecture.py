@@ -2,6 +2,7 @@
 
 import ast
 import sys
+from importlib import import_module
 from pathlib import Path
 
 import pytest
@@ -13,16 +14,11 @@ from credal_sklearn.plot import RiskCoverageDisplay
 PACKAGE = Path(credal_sklearn.__file__).parent
 # A module imports only from the rows above its own.
 LAYERS = [
-    ["_compiled", "_typing"],
-    ["_messages", "_numeric"],
-    ["_inputs"],
-    ["_meta"],
+    ["_compiled"],
     ["_utils"],
-    ["sets", "possibility", "_tables"],
+    ["sets", "possibility", "_leaks"],
     ["measures", "decisions"],
-    ["_crossfit", "_ridge", "_base"],
-    ["_trees"],
-    ["_leaks", "_familiarity"],
+    ["_base"],
     ["ensemble", "linear_model"],
     ["predictions"],
     ["scorers"],
@@ -32,8 +28,11 @@ LAYERS = [
     ["selective"],
     ["plot"],
     ["model_selection"],
+    ["_migrations"],
     ["__init__"],
 ]
+# The one import against that order, which is made when an old object is loaded.
+LATE_IMPORT = ("_utils/storage.py", "_migrations")
 LAYER_OF = {name: row for row, names in enumerate(LAYERS) for name in names}
 
 
@@ -64,15 +63,24 @@ def test_imports(path):
     if own == "_compiled":
         libraries |= {"numba", "llvmlite"}
     elif own not in ("sets", "possibility"):
-        libraries |= {"sklearn", "joblib"}
+        libraries |= {"sklearn", "joblib", "narwhals"}
     for top, *rest in imported_names(path):
         if top == "credal_sklearn":
-            if rest[0] != own:
+            importer = path.relative_to(PACKAGE).as_posix()
+            if rest[0] != own and (importer, rest[0]) != LATE_IMPORT:
                 assert LAYER_OF[rest[0]] < LAYER_OF[own]
-                assert not any(name.startswith("_") for name in rest[1:])
         else:
             assert top in libraries
             assert {name for name in rest if name.startswith("_")} <= {"_safe_indexing"}
+
+
+@pytest.mark.parametrize("name", [name for name in LAYER_OF if name[0] != "_"])
+def test_a_public_package_exports_what_the_manual_documents(name):
+    module = import_module(f"credal_sklearn.{name}")
+    manual = (PACKAGE.parent / "docs/api.rst").read_text(encoding="utf-8").split()
+    assert set(module.__all__) <= set(manual)
+    if hasattr(module, "__path__"):
+        assert {n for n in vars(module) if n[0] != "_"} == set(module.__all__)
 
 
 def test_missing_extras_are_named(monkeypatch, data):

@@ -25,7 +25,7 @@ from credal_sklearn import (
     SelectiveClassifier,
     compare_measures,
 )
-from credal_sklearn._inputs.rows import iter_chunks
+from credal_sklearn._utils.rows import iter_chunks
 from tests.models import FOREST, MODELS, TREE_MODELS, for_each, outputs
 
 

@@ -1,7 +1,7 @@
 """Kernels for Numba, and the one place where they are chosen over NumPy.
 
 Each gives the same bits as the NumPy code that it stands in for. So none may fuse or
-reorder arithmetic that reaches a result; `_numeric.sums` defines the order of the sums.
+reorder arithmetic that reaches a result; `_utils.arrays` defines the order of the sums.
 """
 
 from .choice import kernels, part_of, warm_up

@@ -11,6 +11,10 @@ from numba import uint32, uint64
 from .jit import inner, kernel
 from .lanes import (
     LANES,
+    PRIOR,
+    ROUNDING,
+    dot,
+    extra_sums,
     four_zeros,
     least,
     load,
@@ -21,14 +25,13 @@ from .lanes import (
     prefetch,
     read,
     single,
+    sort,
     store,
     subtract,
     tag,
     write,
 )
-from .sorting import network as network
-from .sorting import sort
-from .sums import PRIOR, ROUNDING, dot, extra_sums
+from .lanes import network as network  # Callers take it from this module.
 
 # Rough keys are cut to this, as a tag would turn an infinite one into NaN.
 _HUGE = np.float32(1e18)

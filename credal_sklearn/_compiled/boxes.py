@@ -27,7 +27,7 @@ _BLOCK = 2**15
 def distances(
     X, leaves, lower, upper, caps, weights, span, places, starts, members, rows
 ):
-    """See `_trees.dense_boxes.distances`. With no ``places``, all leaves have boxes."""
+    """See `_dense_boxes.distances`. With no ``places``, all leaves have boxes."""
     n_rows, width = X.shape
     out = np.empty(leaves.shape, np.float32)
     low, high = np.empty(width, np.float32), np.empty(width, np.float32)

@@ -1,18 +1,31 @@
-"""A vector of numbers that Numba holds in registers; it vectorises only long loops.
+"""Vectors held in registers, and the sums and sorting that kernels do with them.
 
 An array of shape (n, `LANES`) holds n such vectors, and one of shape (n,) holds plain
 numbers. The operations here take either, so one function serves for one problem and
 for several side by side.
 """
 
+from functools import lru_cache
+
 import numba
 import numpy as np
 from llvmlite import ir
-from numba import types
+from numba import types, uint64
 from numba.core.cgutils import get_or_insert_function
 from numba.extending import intrinsic, models, register_model
 
+from .jit import inner
+
 LANES = 16
+
+# What `ImprecisePrior.for_kernels` gives: the likelihoods, the extra weights, the base
+# weight, the bits of a key that name its member, and a network for the keys.
+PRIOR = "f8[]", "f8[]", "f8", "i8", "u4[]"
+# See `sets._prior`.
+ROUNDING = 2e-15
+
+# Writing keys back costs more than comparing them, so most steps work on eight.
+_EXCHANGE, _MERGE, _SORT = range(3)
 
 
 class Lanes(types.Type):
@@ -210,3 +223,129 @@ def member_of(typing, key, mask):
         return builder.and_(builder.zext(bits, ir.IntType(64)), arguments[1])
 
     return types.uint64(key, types.int64), emit
+
+
+@inner
+def dot(left, right):
+    """`ordered_dot` of numbers, or of each lane, with the numbers ``right``."""
+    a = b = c = d = subtract(load(left, 0), load(left, 0))
+    n_sums = 16 // right.itemsize
+    whole = len(right) - len(right) % (4 * n_sums)
+    for start in range(0, len(right), n_sums):
+        j = start ^ (3 * n_sums) if start < whole else start
+        a, b = _add_term(a, left, right, j), _add_term(b, left, right, j + 1)
+        if n_sums == 4:
+            c, d = _add_term(c, left, right, j + 2), _add_term(d, left, right, j + 3)
+    return add(add(a, b), add(c, d))
+
+
+@inner
+def _add_term(total, left, right, j):
+    if j < len(right):
+        return add(total, multiply(load(left, j), right[uint64(j)]))
+    return total
+
+
+@inner
+def extra_sums(keys, values, likelihoods, extra, mask):
+    """Σ w l values and Σ w l, for the extra weights w of the first keys' members."""
+    terms = keys, values, likelihoods, extra, mask
+    even = odd = even_weight = odd_weight = 0.0
+    whole = len(extra) - len(extra) % 8
+    for e in range(0, whole, 8):
+        even, even_weight = _add_four(even, even_weight, terms, e)
+        odd, odd_weight = _add_four(odd, odd_weight, terms, e + 1)
+    for e in range(whole, len(extra)):
+        term, weight = _term(terms, e)
+        if e % 2:
+            odd, odd_weight = odd + term, odd_weight + weight
+        else:
+            even, even_weight = even + term, even_weight + weight
+    return even + odd, even_weight + odd_weight
+
+
+@inner
+def _add_four(total, weight, terms, e):
+    (a, p), (b, q) = _term(terms, e), _term(terms, e + 2)
+    (c, r), (d, s) = _term(terms, e + 4), _term(terms, e + 6)
+    return total + d + c + b + a, weight + ((p + q) + (r + s))
+
+
+@inner
+def _term(terms, e):
+    keys, values, likelihoods, extra, mask = terms
+    member = member_of(keys[uint64(e)], mask)
+    weight = likelihoods[member] * extra[uint64(e)]
+    return weight * values[member], weight
+
+
+@lru_cache(maxsize=16)
+def network(n_keys, n_first):
+    """The steps that put the ``n_first`` least keys in order.
+
+    Each layer has its kind, the number of places that follow, and those. The place
+    ``n_keys`` must hold infinity, and stands for all that lie beyond.
+    """
+    places = np.arange(max(8, 1 << (n_keys - 1).bit_length()))
+    layers = [(_SORT, places.reshape(-1, 8))]
+    for run in 8 << np.arange(len(places).bit_length() - 4):
+        # To merge two runs, merge four keys of each, then exchange ever nearer keys.
+        eights = places.reshape(-1, 8, run // 4).transpose(0, 2, 1).reshape(-1, 8)
+        layers.append((_MERGE, eights[eights[:, 4] < n_keys]))
+        for gap in run >> np.arange(3, int(run).bit_length()):
+            low = places[
+                (places // gap % 2 == 1) & (places % (2 * run) < 2 * run - gap)
+            ]
+            low = low[(low + gap < n_keys) & (low - low % (2 * run) + run < n_keys)]
+            layers.append((_EXCHANGE, np.column_stack([low, low + gap])))
+    needed, steps = places < n_first, []
+    for kind, groups in reversed(layers):
+        groups = groups[(needed & (places < n_keys))[groups].any(axis=1)]
+        needed[groups] = True
+        steps.append(np.r_[kind, groups.size, np.minimum(groups, n_keys).ravel()])
+    return np.concatenate(steps[::-1]).astype(np.uint32)
+
+
+@inner
+def sort(keys, steps):
+    """Run a `network` on numbers, or on each lane."""
+    end = 0
+    while end < len(steps):
+        kind, start = steps[end], end + 2
+        end = start + steps[end + 1]
+        places = steps[start:end]
+        if kind == _EXCHANGE:
+            for at in range(len(places) // 2):
+                low, high = places[2 * at], places[2 * at + 1]
+                a, b = order(load(keys, low), load(keys, high))
+                store(keys, low, a)
+                store(keys, high, b)
+        else:
+            for at in range(len(places) // 8):
+                _order_eight(keys, places, 8 * at, kind)
+
+
+@inner
+def _order_eight(keys, places, at, kind):
+    a, b, c, d = _load_four(keys, places, at)
+    e, f, g, h = _load_four(keys, places, at + 4)
+    if kind == _SORT:
+        a, b, c, d = _merge_pairs(*(order(a, b) + order(c, d)))
+        e, f, g, h = _merge_pairs(*(order(e, f) + order(g, h)))
+    a, c, e, g = _merge_pairs(a, c, e, g)
+    b, d, f, h = _merge_pairs(b, d, f, h)
+    for j, key in enumerate((a, *order(b, c), *order(d, e), *order(f, g), h)):
+        store(keys, places[uint64(at + j)], key)
+
+
+@inner
+def _load_four(keys, places, at):
+    a, b = load(keys, places[uint64(at)]), load(keys, places[uint64(at + 1)])
+    return a, b, load(keys, places[uint64(at + 2)]), load(keys, places[uint64(at + 3)])
+
+
+@inner
+def _merge_pairs(a, b, c, d):
+    (a, c), (b, d) = order(a, c), order(b, d)
+    b, c = order(b, c)
+    return a, b, c, d

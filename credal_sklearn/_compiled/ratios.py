@@ -8,10 +8,8 @@ import numpy as np
 from numba import uint32, uint64
 
 from .jit import inner, kernel, rough
-from .lanes import member_of, tag
-from .sorting import network as network
-from .sorting import sort
-from .sums import PRIOR, ROUNDING, dot, extra_sums
+from .lanes import PRIOR, ROUNDING, dot, extra_sums, member_of, sort, tag
+from .lanes import network as network  # Callers take it from this module.
 
 # Far more than rounding: a short cut with this to spare changes no bit of a result.
 _MARGIN = 1e-9

@@ -12,7 +12,7 @@ _PATHS, _LEVELS = 512, 5
 
 @kernel("f4[][]", "u4[]", "u4[][]", "b1[]", "u4")
 def walk(X, roots, nodes, missing_left, n_leaves):
-    """The (n, M) leaves that rows reach; see `_trees.walk.Trees.packed`.
+    """The (n, M) leaves that rows reach; see `ensemble._walk.Trees.packed`.
 
     All paths of a tile take a few steps, and those that have not arrived are kept for
     the next few. No step waits for another, and none has a branch to mispredict.
@@ -68,7 +68,7 @@ def _keep_unfinished(paths, end, out, n_leaves):
 
 @kernel("f8[][]", "i4[][]", "f8[][]")
 def mix_rows(table, index, weights):
-    """See `_numeric.sums.mix_rows`; ``weights`` has one row, or one for each."""
+    """See `_utils.arrays.mix_rows`; ``weights`` has one row, or one for each."""
     width, cells = table.shape[1], table.ravel()
     mixed = np.empty((len(index), width))
     for row in range(len(index)):

@@ -14,15 +14,10 @@ from typing import NamedTuple
 import numpy as np
 from scipy.stats import binom
 
-from .._inputs.fingerprints import (
-    Fingerprints,
-    count_remembered,
-    hash_as_remembered,
-    hash_rows,
-)
-from .._inputs.rows import take_rows
-from .._meta.splits import Splits
-from .._typing import Bools, Data, Ints, Labels
+from .._utils.crossfit import Splits
+from .._utils.rows import take_rows
+from .._utils.typing import Bools, Data, Ints, Labels
+from .fingerprints import Fingerprints, count_remembered, hash_for_lookup, hash_rows
 
 _CHANCE = 1e-4
 _MIN_ROWS = 20
@@ -50,7 +45,7 @@ def count_made_copies(
 
     With ``memory``, the training rows are those that a frozen model remembers.
     """
-    hashes = hash_rows(X) if memory is None else hash_as_remembered(memory, X)
+    hashes = hash_rows(X) if memory is None else hash_for_lookup(memory, X)
     found = []
     for train, test in splits:
         if memory is None:

@@ -1,1 +1,1 @@
-"""Paths by which stored models name classes that live elsewhere."""
+"""Plumbing: inputs, tables, meta-estimators, arithmetic, messages and storage."""

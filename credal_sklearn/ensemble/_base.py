@@ -11,10 +11,21 @@ from sklearn.utils import check_scalar
 from sklearn.utils.validation import check_is_fitted
 
 from .._base import BaseCredalClassifier
-from .._inputs.columns import copy_input_attributes
-from .._inputs.fingerprints import merge
-from .._inputs.rows import Arrays, iter_chunks, take_rows
-from .._inputs.validation import (
+from .._leaks.fingerprints import merge
+from .._utils.arrays import blocks, mix_rows
+from .._utils.encoder import refuse_words
+from .._utils.ensembles import (
+    BYTES_PER_TREE,
+    check_ensemble,
+    has_leaves,
+    member_probas,
+    require_leaves,
+    vote_weights,
+)
+from .._utils.frames import copy_input_attributes
+from .._utils.rows import Arrays, iter_chunks, take_rows
+from .._utils.typing import Data, Estimator, Floats, Ints, Labels
+from .._utils.validation import (
     atomic_fit,
     check_choice,
     check_number,
@@ -22,37 +33,20 @@ from .._inputs.validation import (
     check_weights,
     encode_labels,
 )
-from .._meta.wrappers import thaw
-from .._numeric.arrays import blocks
-from .._numeric.sums import mix_rows
-from .._tables.kinds import refuse_words
-from .._trees.box_table import Boxes
-from .._trees.boxes import upgrade_boxes
-from .._trees.leaves import (
+from .._utils.wrappers import thaw
+from ..sets import CredalSet, EnsembleCredalSet, ProbabilityIntervals
+from ..sets._derived import WidenedCredalSet
+from ..sets._prior import ImprecisePrior
+from ._boxes import Boxes
+from ._leaves import (
     LeafTable,
     dirichlet_bounds,
     possibilistic_bounds,
     read_leaves,
     smooth,
-    upgrade_leaves,
 )
-from .._trees.members import (
-    check_ensemble,
-    has_leaves,
-    member_probas,
-    require_leaves,
-    vote_weights,
-)
-from .._trees.novelty import ignorance, learn_novelty, novelty_of
-from .._trees.walk import BYTES_PER_TREE, find_leaves, read_trees
-from .._typing import Data, Estimator, Floats, Ints, Labels
-from ..sets import (
-    CredalSet,
-    EnsembleCredalSet,
-    ImprecisePrior,
-    ProbabilityIntervals,
-    WidenedCredalSet,
-)
+from ._novelty import ignorance, learn_novelty, novelty_of
+from ._walk import find_leaves, read_trees
 
 # Log-losses are added up as whole multiples of this, so that the sum does not depend
 # on how the rows were cut into chunks.
@@ -130,7 +124,8 @@ class BaseCredalEnsemble(BaseCredalClassifier):
                 "The frozen ensemble has several outputs; it may have one."
             )
         self._leaves = self._leaf_probas = self._leaf_bounds = self._boxes = None
-        earlier = self._fingerprints if getattr(self, "warm_start", False) else None
+        is_warm_start = getattr(self, "warm_start", False)
+        earlier = vars(self).get("_fingerprints") if is_warm_start else None
         self._fingerprints = self._outline = None
         self._delta = float(self.delta)
         self.likelihoods_ = self.novelty_threshold_ = self.novelty_scale_ = None
@@ -152,13 +147,6 @@ class BaseCredalEnsemble(BaseCredalClassifier):
         """The wrapped forest's impurity-based importances."""
         check_is_fitted(self)
         return self.estimator_.feature_importances_
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        if "_leaf_numbers" in state:  # Stored by 0.1.0.
-            state = dict(state)
-            state["_leaves"] = upgrade_leaves(state.pop("_leaf_numbers"))
-            state["_boxes"] = upgrade_boxes(state["_boxes"])
-        super().__setstate__(state)
 
     def _check_parameters(self, ensemble: Estimator) -> None:
         if not (isinstance(self.smoothing, str) and self.smoothing == "auto"):

@@ -4,10 +4,10 @@ from sklearn.ensemble import RandomForestClassifier
 from sklearn.utils import Tags
 from sklearn.utils.metadata_routing import MetadataRouter
 
-from .._inputs.columns import copy_input_tags
-from .._meta.cloning import seeded_clone
-from .._meta.metadata import make_router, route
-from .._typing import Data, Estimator, Floats, Labels, Seed
+from .._utils.frames import copy_input_tags
+from .._utils.metadata import make_router, route
+from .._utils.typing import Data, Estimator, Floats, Labels, Seed
+from .._utils.wrappers import seeded_clone
 from ._base import BaseCredalEnsemble
 
 

@@ -10,8 +10,8 @@ from sklearn.ensemble import RandomForestClassifier
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from .._inputs.columns import copy_input_tags
-from .._typing import Data, Estimator, Floats, Labels, Seed
+from .._utils.frames import copy_input_tags
+from .._utils.typing import Data, Estimator, Floats, Labels, Seed
 from ._base import BaseCredalEnsemble
 
 

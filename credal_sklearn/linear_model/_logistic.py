@@ -10,20 +10,28 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_consistent_length, validate_data
 
 from .._base import BaseCredalClassifier
-from .._inputs.rows import Arrays
-from .._inputs.validation import (
+from .._utils.arrays import blocks, dot
+from .._utils.rows import Arrays
+from .._utils.typing import Data, Floats
+from .._utils.validation import (
     atomic_fit,
     check_choice,
     check_number,
     check_target,
     check_weights,
 )
-from .._numeric.arrays import blocks, dot
-from .._typing import Data, Floats
 from ..possibility import GaussianPossibility
-from ..sets import BinaryLogOddsIntervals, CredalSet, LogOddsIntervals
-from ._objective import LogisticObjective, minimize, pair_roots, profile_reach
-from ._origin import find_origin, recenter, restore_origin
+from ..sets import CredalSet
+from ..sets._intervals import BinaryLogOddsIntervals, LogOddsIntervals
+from ._objective import (
+    LogisticObjective,
+    find_origin,
+    minimize,
+    pair_roots,
+    profile_reach,
+    recenter,
+    restore_origin,
+)
 
 _MAX_COEFFICIENTS = 4096
 _MAX_CLASSES = 256

@@ -6,7 +6,6 @@ a function of your own.
 """
 
 from ._baselines import entropy, least_confidence, margin
-from ._decomposition import Decomposition, decompose
 from ._entropy import entropy_gap, lower_entropy, upper_entropy
 from ._hartley import generalized_hartley, generalized_shannon
 from ._predictive import (
@@ -15,14 +14,7 @@ from ._predictive import (
     epistemic_predictive,
     total_predictive,
 )
-from ._registry import Measure as Measure
-from ._registry import check_measure as check_measure
-from ._registry import full_name as full_name
-from ._registry import get_measure as get_measure
-from ._registry import is_built_in as is_built_in
-from ._registry import is_epistemic as is_epistemic
-from ._registry import measure_name as measure_name
-from ._registry import name_measures as name_measures
+from ._registry import Decomposition, decompose
 
 __all__ = [
     "Decomposition",

@@ -3,8 +3,9 @@
 import numpy as np
 from scipy.special import entr
 
-from .._typing import Floats
-from ..sets import CredalSet, check_credal
+from .._utils.typing import Floats
+from ..sets import CredalSet
+from ..sets._base import check_credal
 
 
 def shannon(probabilities: Floats) -> Floats:

@@ -5,10 +5,10 @@ from math import comb, fsum, log2
 
 import numpy as np
 
-from .._typing import Floats
-from ..sets import CredalSet, check_credal
+from .._utils.typing import Floats
+from ..sets import CredalSet
+from ..sets._base import check_credal, memoized_by_parts
 from ._entropy import upper_entropy
-from ._memo import memoized_by_parts
 
 MAX_CLASSES = 12
 

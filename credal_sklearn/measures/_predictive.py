@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from .._numeric.arrays import ratio
-from .._typing import Floats, Ints
+from .._utils.arrays import ratio
+from .._utils.typing import Floats, Ints
 from ..sets import CredalSet, ProbabilityIntervals
-from ._memo import memoized_search
+from ..sets._base import memoized_search
 
 
 def dominance(credal: CredalSet) -> Floats:

@@ -1,14 +1,14 @@
-"""Measures as parameters: names, abbreviations and users' functions."""
+"""Choosing measures by name: one at a time, or the three of a decomposition."""
 
 from collections.abc import Callable, Mapping
 from functools import partial
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .._inputs.validation import check_choice
-from .._typing import Floats
+from .._utils.typing import Floats
+from .._utils.validation import check_choice
 from ..sets import CredalSet
 from ._baselines import entropy, least_confidence, margin
 from ._entropy import entropy_gap, lower_entropy, upper_entropy
@@ -37,6 +37,12 @@ _NAMES = {
     measure.__name__: measure
     for measure in (*_ABBREVIATIONS.values(), least_confidence, margin, entropy)
 } | _ABBREVIATIONS
+
+_KINDS = {
+    "predictive": (total_predictive, aleatoric_predictive, epistemic_predictive),
+    "hartley": (upper_entropy, generalized_shannon, generalized_hartley),
+    "entropy": (upper_entropy, lower_entropy, entropy_gap),
+}
 
 
 def _look_up(measure: Measure, name: str = "measure") -> Callable[[CredalSet], Any]:
@@ -110,3 +116,73 @@ def full_name(measure: Measure) -> str:
 def is_built_in(measure: Measure) -> bool:
     """Whether the measure is this library's, and not a user's function."""
     return _look_up(measure) in _NAMES.values()
+
+
+class Decomposition(NamedTuple):
+    """What `decompose` returns: three arrays with one number a row.
+
+    Parameters
+    ----------
+    total : ndarray of shape (n_rows,)
+        The sum of the other two.
+    aleatoric : ndarray of shape (n_rows,)
+        Noise, which more data would not remove.
+    epistemic : ndarray of shape (n_rows,)
+        Ignorance, which more data could remove.
+
+    See Also
+    --------
+    decompose : Computes the three.
+
+    Examples
+    --------
+    >>> from credal_sklearn.measures import decompose
+    >>> from credal_sklearn.sets import ProbabilityIntervals
+    >>> decompose(ProbabilityIntervals.from_binary([0.25], [0.5])).epistemic
+    array([0.25])
+    """
+
+    total: Floats
+    aleatoric: Floats
+    epistemic: Floats
+
+
+def decompose(credal: CredalSet, kind: str = "predictive") -> Decomposition:
+    """Split total uncertainty into noise and ignorance.
+
+    Parameters
+    ----------
+    credal : CredalSet
+        A batch of sets, such as ``predict_credal`` returns.
+    kind : {"predictive", "hartley", "entropy"}, default="predictive"
+        - "predictive": `total_predictive`, `aleatoric_predictive` and
+          `epistemic_predictive`. Only here do all three rank errors well.
+        - "hartley": `upper_entropy`, `generalized_shannon` and `generalized_hartley`.
+        - "entropy": `upper_entropy`, `lower_entropy` and `entropy_gap`.
+
+    Returns
+    -------
+    Decomposition
+        The total, the aleatoric and the epistemic uncertainty of each row.
+
+    See Also
+    --------
+    total_predictive : The default total, on its own.
+
+    References
+    ----------
+    .. [1] E. Hüllermeier, S. Destercke and M. H. Shaker, "Quantification of credal
+       uncertainty in machine learning: a critical analysis and empirical comparison",
+       UAI, 2022.
+
+    Examples
+    --------
+    >>> from credal_sklearn.measures import decompose
+    >>> from credal_sklearn.sets import ProbabilityIntervals
+    >>> decompose(ProbabilityIntervals.from_binary([0.1], [0.4]))
+    Decomposition(total=array([0.4]), aleatoric=array([0.1]), epistemic=array([0.3]))
+    """
+    check_choice(kind, "kind", _KINDS)
+    total, aleatoric, epistemic = _KINDS[kind]
+    ignorance = epistemic(credal)  # First, because it may refuse.
+    return Decomposition(total(credal), aleatoric(credal), ignorance)

@@ -1,6 +1,5 @@
 """Curves, areas, reports and scorers that judge abstention and label sets."""
 
-from ._curves import Curve as Curve
 from ._curves import (
     accuracy_rejection_auc,
     accuracy_rejection_curve,
@@ -8,10 +7,7 @@ from ._curves import (
     aurc,
     risk_coverage_curve,
 )
-from ._label_sets import discounted_accuracy
-from ._ranking import Ranking as Ranking
-from ._ranking import rank as rank
-from ._report import selective_report
+from ._report import discounted_accuracy, selective_report
 from ._scorer import make_selective_scorer
 
 __all__ = [

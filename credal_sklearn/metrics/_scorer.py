@@ -7,15 +7,23 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.utils.metadata_routing import MetadataRequest
 
-from .._inputs.validation import as_labels, check_choice, check_number, check_weights
-from .._typing import Data, Estimator
+from .._utils.frames import cost_matrix
+from .._utils.storage import VersionedMixin
+from .._utils.typing import Data, Estimator, Floats, Labels
+from .._utils.validation import (
+    as_labels,
+    check_choice,
+    check_number,
+    check_weights,
+    encode_labels,
+)
+from .._utils.wrappers import last_step, unwrap
 from ..decisions import get_rule
-from ..measures import get_measure
-from ..predictions import map_batches, predict_details
-from ._curves import accuracy_rejection_auc, augrc, aurc
-from ._label_sets import UTILITIES, discounted_accuracy
-from ._outcomes import decisions_of, list_sizes, prices
-from ._ranking import check_lengths
+from ..measures._registry import get_measure
+from ..predictions import Decisions, predict_details
+from ..predictions._batch import BaseSelective, map_batches
+from ._curves import accuracy_rejection_auc, augrc, aurc, check_lengths
+from ._report import UTILITIES, discounted_accuracy
 
 _AREAS = {area.__name__: area for area in (accuracy_rejection_auc, aurc, augrc)}
 _OPTIONS = {
@@ -86,7 +94,7 @@ def make_selective_scorer(
     return _SelectiveScorer(str(name), options)
 
 
-class _SelectiveScorer:
+class _SelectiveScorer(VersionedMixin):
     """A class and not a closure, so that a search that holds it can be stored."""
 
     def __init__(self, metric: str, options: dict[str, Any]) -> None:
@@ -163,3 +171,36 @@ class _SelectiveScorer:
     def _accept_sample_weight(self) -> bool:
         # A search with several metrics asks this of each, whatever its type.
         return True
+
+
+def decisions_of(model: Estimator, X: Data) -> tuple[Labels, Decisions]:
+    """The classes and decisions of any fitted model; an ordinary one answers all."""
+    if isinstance(last_step(model), BaseSelective):
+        selective, X = unwrap(model, X)
+        decisions = selective.decide(X)
+        return selective.classes_, decisions
+    classes, (columns,) = map_batches(model, X, lambda batch: (batch.columns,))
+    own = columns[:, None] == np.arange(len(classes))
+    return classes, Decisions(classes[columns], np.zeros(len(own), dtype=bool), own)
+
+
+def prices(
+    truth: Labels,
+    decisions: Decisions,
+    classes: Labels,
+    abstain_cost: float,
+    cost: ArrayLike | None = None,
+) -> Floats:
+    """The price of each decision. To answer an unknown class is the dearest error."""
+    matrix = cost_matrix(cost, classes)
+    matrix = np.vstack([matrix, np.full(len(classes), matrix.max())])
+    rows, columns = (
+        encode_labels(np.asarray(v), classes) for v in (truth, decisions.labels)
+    )
+    return np.where(decisions.abstained, abstain_cost, matrix[rows, columns])
+
+
+def list_sizes(decisions: Decisions) -> Floats:
+    """The labels that a reviewer must consider: all of them, if the list is empty."""
+    sizes = np.sum(decisions.label_sets, axis=1)
+    return np.where(sizes > 0, sizes, np.shape(decisions.label_sets)[1])

@@ -1,6 +1,5 @@
 """After deployment: whom to review, and how many errors have been made."""
 
-from ._base import BaseMonitor as BaseMonitor
 from ._budget import ErrorBudget
 from ._queue import ReviewQueue, review_queue
 from ._risk import RiskMonitor

@@ -4,7 +4,7 @@ from math import floor
 
 import numpy as np
 
-from .._typing import Floats, Ints
+from .._utils.typing import Floats, Ints
 from ..policies import Certificate
 from ._bound import log_losses, most_errors
 from ._ledger import Ledger

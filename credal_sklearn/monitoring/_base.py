@@ -8,9 +8,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator
 
-from .._inputs.validation import as_column
-from .._numeric.arrays import blocks
-from .._typing import Bools, Floats, Ints
+from .._utils.arrays import blocks
+from .._utils.storage import VersionedMixin
+from .._utils.typing import Bools, Floats, Ints
+from .._utils.validation import as_column
 from ._bets import Bets, play
 from ._locks import locked
 
@@ -18,7 +19,7 @@ _N_STRETCHES = 512
 _HIGHEST = log(1e300)
 
 
-class BaseMonitor(BaseEstimator):
+class BaseMonitor(VersionedMixin, BaseEstimator):
     """A sequential test with a state of fixed size."""
 
     confidence: float

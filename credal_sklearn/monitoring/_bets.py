@@ -10,7 +10,7 @@ from typing import TypedDict
 
 import numpy as np
 
-from .._typing import Bools, Floats, Ints
+from .._utils.typing import Bools, Floats, Ints
 
 # This share of the capital enters at the first row. What is left of the rest after t
 # rows is 1 / sqrt(1 + t / _PATIENCE), which never runs out.

@@ -9,7 +9,7 @@ over several stakes, ever reaches 1 / (1 - confidence) with probability at most
 
 import numpy as np
 
-from .._typing import Floats
+from .._utils.typing import Floats
 
 # Stakes, as shares of the least chance of an audit. After c caught errors the best is
 # near 2.5 / sqrt(c). Most weight is on a few hundred: the reserve covers the bound's

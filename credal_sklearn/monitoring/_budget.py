@@ -9,11 +9,13 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator
 
-from .._inputs.validation import atomic_fit, check_fitted, check_number
-from .._messages.caller import warn_caller
-from .._typing import Bools, Floats, Ints, Labels, Seed
+from .._utils.messages import warn_caller
+from .._utils.storage import VersionedMixin
+from .._utils.typing import Bools, Floats, Ints, Labels, Seed
+from .._utils.validation import atomic_fit, check_fitted, check_number
 from ..policies import Certificate
-from ..predictions import Predictions, check_predictions, plainest_name
+from ..predictions import Predictions
+from ..predictions._predictions import check_predictions, plainest_name
 from ._account import HISTORY, Account
 from ._draws import draws, own_seed
 from ._ids import as_ids, id_array, name_ids
@@ -27,7 +29,7 @@ _FIXED = ("risk", "confidence", "reserve")
 _WAITING = 100_000
 
 
-class ErrorBudget(BaseEstimator):
+class ErrorBudget(VersionedMixin, BaseEstimator):
     """Answer what a share of errors allows, and bound the errors made, under any drift.
 
     It routes each batch, audits a random share of its own answers, and moves its

@@ -5,7 +5,7 @@ from secrets import randbits
 import numpy as np
 from sklearn.utils import check_random_state
 
-from .._typing import Floats, Seed
+from .._utils.typing import Floats, Seed
 
 
 def own_seed(random_state: Seed) -> list[int]:

@@ -14,7 +14,7 @@ soon after it ends. Nothing here touches the bound. Methods rebind their arrays.
 import numpy as np
 from scipy.optimize import isotonic_regression
 
-from .._typing import Bools, Floats, Ints
+from .._utils.typing import Bools, Floats, Ints
 
 N_BINS = 48
 # The bins are finer at both ends, where a very good or a very poor model is cut.

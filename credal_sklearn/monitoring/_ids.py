@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from .._messages.text import first_few, quote
-from .._typing import Ints, Labels
+from .._utils.messages import first_few, quote
+from .._utils.typing import Ints, Labels
 
 
 def as_ids(ids: Any) -> list[Hashable]:

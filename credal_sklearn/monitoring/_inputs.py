@@ -5,11 +5,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._inputs.validation import as_labels, encode_labels
-from .._messages.caller import warn_caller
-from .._messages.text import first_few, quote
-from .._typing import Bools, Floats, Ints, Labels
-from ..predictions import Predictions, check_predictions
+from .._utils.messages import first_few, quote, warn_caller
+from .._utils.typing import Bools, Floats, Ints, Labels
+from .._utils.validation import as_labels, encode_labels
+from ..predictions import Predictions
+from ..predictions._predictions import check_predictions
 from ._ids import first_places, name_ids
 from ._ledger import NO_BIN, NO_LABEL, Ledger
 

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from .._typing import Ints, Labels
+from .._utils.typing import Ints, Labels
 
 NO_LABEL, NO_BIN = -2, -1
 _FIELDS = {

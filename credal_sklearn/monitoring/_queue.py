@@ -7,13 +7,15 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.utils import check_random_state
 
-from .._inputs.validation import as_column
-from .._typing import Bools, Floats, Ints, Seed
-from ..predictions import Predictions, check_predictions
+from .._utils.storage import VersionedMixin
+from .._utils.typing import Bools, Floats, Ints, Seed
+from .._utils.validation import as_column
+from ..predictions import Predictions
+from ..predictions._predictions import check_predictions
 
 
 @dataclass(frozen=True, eq=False)
-class ReviewQueue:
+class ReviewQueue(VersionedMixin):
     """The positions of the rows that people look at; no row is in two of these.
 
     Parameters

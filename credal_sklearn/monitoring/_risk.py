@@ -5,7 +5,7 @@ from typing import Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .._inputs.validation import atomic_fit, check_number
+from .._utils.validation import atomic_fit, check_number
 from ._base import BaseMonitor, as_stream
 from ._bets import place_bets
 from ._locks import locked

@@ -2,11 +2,12 @@
 
 from dataclasses import dataclass
 
-from .._typing import Bools, Floats, Labels
+from .._utils.storage import VersionedMixin
+from .._utils.typing import Bools, Floats, Labels
 
 
 @dataclass(frozen=True, eq=False)
-class Routing:
+class Routing(VersionedMixin):
     """For each row of a batch, its label, and whether a person sees it.
 
     Parameters

@@ -3,10 +3,10 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .._inputs.validation import as_column
-from .._messages.caller import warn_caller
-from .._meta.splits import code_groups
-from .._typing import Bools, Floats, Ints, Seed
+from .._utils.crossfit import code_groups
+from .._utils.messages import warn_caller
+from .._utils.typing import Bools, Floats, Ints, Seed
+from .._utils.validation import as_column
 from ._base import as_stream
 from ._draws import draws, own_seed
 

@@ -7,8 +7,8 @@ from numpy.typing import ArrayLike
 from scipy.special import betaincinv
 from sklearn.utils.validation import check_is_fitted
 
-from .._inputs.validation import atomic_fit, check_number
-from .._typing import Floats
+from .._utils.typing import Floats
+from .._utils.validation import atomic_fit, check_number
 from ._base import BaseMonitor, as_stream
 from ._bets import place_bets
 from ._locks import locked

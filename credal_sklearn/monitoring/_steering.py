@@ -10,7 +10,7 @@ from typing import Self
 
 import numpy as np
 
-from .._typing import Bools, Floats, Ints
+from .._utils.typing import Bools, Floats, Ints
 from ._account import Account
 from ._forecast import Forecast, kept
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
-from .._messages.optional import import_optional
+from .._utils.messages import import_optional
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

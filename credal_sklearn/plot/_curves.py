@@ -7,10 +7,12 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .._typing import Data, Estimator, Floats
-from ..measures import Measure, name_measures
-from ..metrics import Curve, aurc, risk_coverage_curve
-from ..predictions import predict_details, predict_measures
+from .._utils.typing import Data, Estimator, Floats
+from ..measures._registry import Measure, name_measures
+from ..metrics import aurc, risk_coverage_curve
+from ..metrics._curves import Curve
+from ..predictions import predict_details
+from ..predictions._details import predict_measures
 from ._axes import add_to_legend, get_axes
 
 if TYPE_CHECKING:

@@ -7,12 +7,13 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.utils.validation import check_is_fitted
 
-from .._inputs.rows import as_indexable, count_rows
-from .._inputs.validation import check_number
-from .._typing import Data, Estimator
+from .._utils.rows import as_indexable, count_rows
+from .._utils.typing import Data, Estimator
+from .._utils.validation import check_number
 from ..linear_model import PossibilisticLogisticRegression
-from ..possibility import FinitePossibility, GridPossibility, Possibility
-from ..predictions import unwrap_classifier
+from ..possibility import FinitePossibility, GridPossibility
+from ..possibility._base import Possibility
+from ..predictions._batch import unwrap_classifier
 from ._axes import add_to_legend, get_axes
 
 if TYPE_CHECKING:

@@ -5,11 +5,13 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .._inputs.rows import as_indexable, count_rows, take_rows
-from .._inputs.validation import check_choice
-from .._typing import Data, Estimator, Floats
-from ..predictions import Batch, unwrap_classifier
-from ..sets import CredalSet, check_credal
+from .._utils.rows import as_indexable, count_rows, take_rows
+from .._utils.typing import Data, Estimator, Floats
+from .._utils.validation import check_choice
+from ..predictions import Batch
+from ..predictions._batch import unwrap_classifier
+from ..sets import CredalSet
+from ..sets._base import check_credal
 from ._axes import add_to_legend, get_axes
 
 if TYPE_CHECKING:

@@ -8,10 +8,20 @@ from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
-from .._inputs.validation import as_flags, atomic_fit
-from .._typing import Bools, Floats, Ints, Labels
+from .._utils.storage import VersionedMixin
+from .._utils.typing import Bools, Floats, Ints, Labels
+from .._utils.validation import as_flags, atomic_fit
 from ..predictions import Decisions, Predictions
-from ._certificate import Certificate, library_version
+from ._calibration import Calibration, fingerprint, make_calibration
+from ._certificate import (
+    Certificate,
+    held_policies,
+    library_version,
+    menu_caveats,
+    seal,
+    with_later_caveats,
+)
+from ._claims import plain
 from ._matching import (
     check_fields,
     check_same_model,
@@ -19,19 +29,15 @@ from ._matching import (
     may_promise_lists,
     score_of,
 )
-from ._promises import plain
-from ._rows import Calibration, fingerprint, read_rows
-from ._seal import added_since_seal, current, held_policies, menu_caveats, seal
-from ._stored import upgrade_certificate
 
 
-class Policy(BaseEstimator):
+class Policy(VersionedMixin, BaseEstimator):
     """Base class of the policies; write `calibrate` and `apply_rule` for your own.
 
     `fit` and `decide` then check their input, keep one row of each group for a promise,
     and refer new segments and the rows that must be. The built-in policies are written
-    in this way, with the members listed here. A subclass may instead replace `fit` and
-    `decide`, and deal with segments as it likes.
+    in this way, with the members listed here. A subclass must not replace `fit`,
+    `decide` or `certificate_`.
 
     Attributes
     ----------
@@ -81,31 +87,37 @@ class Policy(BaseEstimator):
     classes_: Labels
     score_name_: str | None
     segments_: list[Any] | None
-    _on_sets: bool | None = None
-    _with_must_refer = False
-    _seal: dict[str, str] | None
+    _on_sets: bool | None
+    _with_must_refer: bool
+    _seal: dict[str, str] | None  # None while it is being fitted
     _caveats: list[str]
 
     @property
     def certificate_(self) -> Any:
         """The `Certificate` of the fitted policy, or None if it promises nothing.
 
-        Set it while fitting, to a `Certificate` or to a dict with "promise" and
-        "exact". It gets a caveat if an attribute that ends in an underscore is changed
-        afterwards.
+        Set it in `calibrate`, as a rule to the result of `Calibration.certify`. After
+        the fit, each reading gives a new copy, with a caveat if an attribute that ends
+        in an underscore has been changed.
         """
-        return current(self, vars(self).get("certificate_"))
+        certificate = vars(self).get("certificate_")
+        if certificate is None or vars(self).get("_seal") is None:
+            return certificate
+        return with_later_caveats(self, certificate)
 
     @certificate_.setter
-    def certificate_(self, certificate: Any) -> None:
-        state = self.__dict__
-        sealed = state.get("certificate_") if state.get("_seal") is not None else None
-        rows = (sealed or {}).get("calibration")
-        # One for the same rows is an edited copy, which stays tied to the same rule.
-        if rows and rows == (certificate or {}).get("calibration"):
-            state["certificate_"] = Certificate(certificate)
-        else:
-            state.update(certificate_=certificate, _seal=None, _caveats=[])
+    def certificate_(self, certificate: Certificate | None) -> None:
+        if vars(self).get("_seal") is not None:
+            raise AttributeError(
+                "certificate_ can be set only in calibrate. To weaken the certificate "
+                "of a fitted policy, call add_caveats."
+            )
+        if not isinstance(certificate, Certificate | None):
+            raise TypeError(
+                f"certificate_ must be a Certificate; got {type(certificate).__name__}"
+                ". In calibrate, write self.certificate_ = rows.certify(...)."
+            )
+        self.__dict__["certificate_"] = certificate
 
     @atomic_fit
     def fit(
@@ -137,20 +149,19 @@ class Policy(BaseEstimator):
         self
             The fitted policy.
         """
-        self.check_parameters()
+        check_policy(self)
         check_fields(self, predictions)
         if sample_weight is not None:
             refuse_weights(self)
-        groups, unsealed = groups if self.promises else None, added_since_seal(self)
+        groups = groups if self.promises else None
         caveats = menu_caveats(self)
-        rows = self._begin(read_rows(predictions, y, sample_weight, groups))
+        rows = self._begin(make_calibration(predictions, y, sample_weight, groups))
         self.calibrate(rows)
-        if self.certificate_ is not None:
-            seal(
-                self,
-                self.certificate_.get("calibration") or fingerprint(rows),
-                unsealed,
+        if self.certificate_ is not None and self.certificate_["calibration"] is None:
+            self.certificate_ = Certificate(
+                self.certificate_, calibration=fingerprint(rows)
             )
+        seal(self)
         self.add_caveats(caveats)
         return self
 
@@ -197,18 +208,17 @@ class Policy(BaseEstimator):
             The columns "reason", which is None for an answered row, and "threshold",
             the highest score that would be accepted, or NaN.
         """
-        referred, n_rows = self.decide(predictions).abstained, len(predictions)
-        reasons = np.where(referred, f"referred by {type(self).__name__}", None)  # type: ignore[call-overload]
-        segments, by_rule = np.zeros(n_rows, dtype=np.intp), referred
-        if self._has_rule():
-            segments = locate(self, predictions)
-            reasons[referred & (segments < 0)] = (
-                "its segment was not seen in calibration"
-            )
-            # A subclass's own decide may refer rows that the rule would answer.
-            by_rule = self.apply_rule(predictions, segments.clip(0))[1]
-            by_rule = referred & as_flags(by_rule, "abstained") & (segments >= 0)
-        rows = np.flatnonzero(by_rule)
+        referred, segments = (
+            self.decide(predictions).abstained,
+            locate(self, predictions),
+        )
+        reasons = np.full(len(predictions), None)
+        reasons[referred] = f"referred by {type(self).__name__}"
+        reasons[segments < 0] = "its segment was not seen in calibration"
+        by_rule = as_flags(
+            self.apply_rule(predictions, segments.clip(0))[1], "abstained"
+        )
+        rows = np.flatnonzero(by_rule & (segments >= 0))
         if (own := self.give_reasons(predictions[rows], segments[rows])) is not None:
             reasons[rows] = list(own)
         if predictions.must_refer is not None:
@@ -304,9 +314,7 @@ class Policy(BaseEstimator):
             The policy's own lists, or none of them, as ``makes_lists`` says.
         """
         if self.makes_lists or (self.makes_lists is None and may_promise_lists(self)):
-            lists = self.decide(predictions).label_sets
-            if lists is not None:
-                return lists
+            return self.decide(predictions).label_sets
         return np.zeros((len(predictions), len(predictions.classes)), dtype=bool)
 
     def add_caveats(self, caveats: Iterable[str]) -> None:
@@ -346,18 +354,12 @@ class Policy(BaseEstimator):
                     )
                 else:
                     fields.setdefault(name[:-1], value)
-        if self._has_rule():
-            del fields["score_name"]
-            fields |= {"score": score_of(self), "must_refer": self._with_must_refer}
+        del fields["score_name"]
+        fields |= {"score": score_of(self), "must_refer": self._with_must_refer}
         return plain(fields)
 
     def check_parameters(self) -> None:
         """Raise a ValueError for a bad parameter, before any model is fitted."""
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        super().__setstate__(state)
-        if "_seal" not in state and state.get("certificate_") is not None:
-            upgrade_certificate(self)
 
     def _begin(self, rows: Calibration) -> Calibration:
         """Note what the policy is for, and give the rows that it is to see."""
@@ -378,10 +380,6 @@ class Policy(BaseEstimator):
         check_same_model(self, predictions)
         return locate(self, predictions)
 
-    def _has_rule(self) -> bool:
-        """Whether it goes through `apply_rule`, and not only its own `decide`."""
-        return type(self).apply_rule is not Policy.apply_rule
-
     def _family(self) -> Iterator["Policy"]:
         """This policy, and the fitted ones inside it."""
         yield self
@@ -390,6 +388,26 @@ class Policy(BaseEstimator):
             if f"{name}_" not in vars(self):
                 for policy in held_policies(value):
                     yield from policy._family()
+
+
+def check_policy(policy: Policy) -> None:
+    """Refuse bad parameters, and a subclass that bypasses the checks in `Policy`."""
+    alternatives = {
+        "fit": "Write calibrate(rows) instead.",
+        "decide": "Write apply_rule(predictions, segments) instead.",
+        "certificate_": "Set it in calibrate(rows) instead.",
+    }
+    for name, alternative in alternatives.items():
+        if getattr(type(policy), name) is not getattr(Policy, name):
+            raise TypeError(
+                f"{type(policy).__name__} must not define {name}. {alternative}"
+            )
+    policy.check_parameters()
+
+
+def certifies(policy: Policy) -> bool:
+    """Return whether a fitted policy, or one inside it, has a certificate."""
+    return any(member.certificate_ is not None for member in policy._family())
 
 
 def refuse_weights(policy: Policy) -> None:

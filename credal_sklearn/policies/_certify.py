@@ -20,8 +20,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy.stats import binom, nbinom
 
-from .._typing import Bools, Floats, Ints
-from ._ties import ends_tie
+from .._utils.typing import Bools, Floats, Ints
+from ._limits import ends_tie
 
 # The levels that the single tests may have, as shares of the level of all together.
 _LEVELS = np.geomspace(0.01, 1, 64)

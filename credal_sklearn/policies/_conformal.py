@@ -1,18 +1,24 @@
-"""Lists of labels that hold the truth."""
+"""Conformal prediction: lists of labels that hold the true one.
 
-from typing import Any
+`Recall`, `Conformal` and `Shortlist` all take the highest floor that is certified.
+"""
+
+from math import ceil
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._inputs.validation import check_choice, check_number
-from .._messages.text import first_few, quote
-from .._typing import Bools, Ints
+from .._utils.messages import first_few, quote, warn_caller
+from .._utils.typing import Bools, Estimator, Floats, Ints
+from .._utils.validation import check_choice, check_number
 from ..predictions import Predictions
 from ._base import Policy
-from ._floors import above_floor, describe_floors, fit_floors, floors_as_data
-from ._promises import percent
-from ._rows import Calibration
-from ._tables import as_table
+from ._calibration import Calibration
+from ._certify import certify, floor_rules
+from ._claims import cell_claims, least_rows, percent, share_confidence
+from ._limits import as_table, by_segment, floors_are_fine, in_full, loosen
+
+_NEVER = -1.0  # The probability of a label that the model does not know.
 
 
 class Conformal(Policy):
@@ -142,3 +148,107 @@ class Conformal(Policy):
 
     def to_dict(self) -> dict[str, Any]:
         return super().to_dict() | floors_as_data(self)
+
+
+class Floors(NamedTuple):
+    """For each cell, the least probability that keeps a class, and its rows."""
+
+    floors: Floats  # 0 keeps it everywhere
+    sizes: Ints
+    n_missed: Ints
+    caveats: list[str]
+
+
+def least_rows_on_average(level: float) -> int:
+    """How many rows it takes for the lowest of them to be a floor for ``level``."""
+    return ceil(round(level / (1 - level), 9))
+
+
+def fit_floors(
+    rows: Calibration,
+    levels: Floats,
+    confidence: float | None,
+    *,
+    per_class: bool,
+    promise: str,
+    what: str = "calibration rows",
+    advice: str = "",
+) -> Floors:
+    """Floors that keep the true class for ``levels`` of each cell; NaN asks nothing."""
+    found = rows.predictions
+    own = np.asarray(found.proba)[np.arange(len(rows)), rows.truth]
+    if found.must_refer is not None:
+        own[found.must_refer] = 1  # Their lists hold every class.
+    own[rows.truth < 0] = _NEVER
+    cells = rows.cells(rows.truth if per_class else None)
+    bound = [
+        (i, cell) for i, cell in enumerate(cells) if not np.isnan(levels[cell.column])
+    ]
+    each = None
+    if confidence is not None:
+        rates = [1 - levels[cell.column] for _, cell in bound]
+        each = share_confidence(confidence, [cell.size for _, cell in bound], rates)
+
+    floors, short = np.zeros(len(cells)), []
+    for place, cell in bound:
+        level = levels[cell.column]
+        certified = certify(
+            floor_rules(own[cell.rows]), 1 - level, each, same_rows=True
+        )
+        if len(certified.limits):
+            floors[place] = certified.limits[-1]
+            continue
+        needed = least_rows_on_average(level)
+        if confidence is not None:
+            needed = least_rows(1 - level, confidence ** (1 / len(bound)))
+        name = f" of class {quote(found.classes[cell.column])}" * per_class
+        short.append(f"{cell.size} {what}{name}{cell.where}, and it takes {needed}")
+        if per_class and cell.size:
+            n_given = ceil(needed * (found._n_given or 0) / cell.size)
+            short[-1] += f", or about {n_given} rows given to fit"
+    if short:
+        ruled_out = "that class is never" if per_class else "no class is"
+        warn_caller(
+            f"Too few rows for {promise}, so {ruled_out} ruled out there: there are "
+            f"{first_few(short, '; ')}.{advice}"
+        )
+
+    caveats = []
+    # A list of all the classes is safe only if the truth is among them.
+    if not per_class and (floors[rows.segments[rows.truth < 0]] <= 0).any():
+        caveats = ["Some calibration rows have a label that no list can hold."]
+        warn_caller(f"{caveats[0]} So {promise} may be out of reach.")
+    floors = floors.clip(0)
+    n_missed = [
+        np.count_nonzero(own[cell.rows] < floor)
+        for cell, floor in zip(cells, loosen(floors, len(found.classes)), strict=True)
+    ]
+    return Floors(
+        floors, np.array([c.size for c in cells]), np.array(n_missed), caveats
+    )
+
+
+def describe_floors(
+    policy: Estimator, fitted: Floors, measure: str, bounds: Any, per_class: bool
+) -> dict[str, Any]:
+    """The claims and the figures for a certificate."""
+    floors, sizes, n_missed = (as_table(policy, t, per_class) for t in fitted[:3])
+    claims = cell_claims(
+        measure, bounds, sizes, n_missed, policy.classes_, policy.segments_
+    )
+    figures = {"claims": claims, "min_proba": floors, "n_calibration": sizes}
+    return figures | (
+        {"unrounded": True} if floors_are_fine(fitted.floors).any() else {}
+    )
+
+
+def above_floor(policy: Estimator, predictions: Predictions, segments: Ints) -> Bools:
+    """The classes that the policy's ``min_proba_`` does not rule out."""
+    floors = loosen(by_segment(policy, policy.min_proba_), len(policy.classes_))
+    return np.asarray(predictions.proba) >= floors[segments]
+
+
+def floors_as_data(policy: Estimator) -> dict[str, Any]:
+    """For `Policy.to_dict`: the floors that are applied, by segment and class."""
+    floors = loosen(in_full(policy, policy.min_proba_), len(policy.classes_))
+    return {"min_proba": floors.tolist()}

@@ -2,13 +2,12 @@
 
 import numpy as np
 
-from .._inputs.segments import group_segments
-from .._inputs.validation import is_text
-from .._messages.caller import warn_caller
-from .._typing import Estimator, Ints
-from ..predictions import CONFIDENCE, Predictions, check_predictions, plainest_name
-from ._promises import survives_referrals
-from ._seal import certificate_of
+from .._utils.messages import warn_caller
+from .._utils.typing import Estimator, Ints
+from .._utils.validation import group_segments, is_text
+from ..predictions import Predictions
+from ..predictions._predictions import CONFIDENCE, check_predictions, plainest_name
+from ._claims import survives_referrals
 
 
 def check_fields(policy: Estimator, predictions: Predictions) -> None:
@@ -69,13 +68,13 @@ def check_same_model(policy: Estimator, predictions: Predictions) -> None:
 
 def bears_referrals(policy: Estimator) -> bool:
     """Whether all that the policy promises holds if more rows are referred."""
-    certificate = certificate_of(policy)
+    certificate = policy.certificate_
     return certificate is None or all(map(survives_referrals, certificate["claims"]))
 
 
 def may_promise_lists(policy: Estimator) -> bool:
     """Whether the policy has a claim that is not known to be about its answers."""
-    certificate = certificate_of(policy)
+    certificate = policy.certificate_
     claims = [] if certificate is None else certificate["claims"]
     return any(claim["measure"] not in ("risk", "recall") for claim in claims)
 

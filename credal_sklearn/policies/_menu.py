@@ -8,19 +8,21 @@ from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
-from .._inputs.validation import atomic_fit, check_number
-from .._messages.caller import warn_caller
-from ..predictions import Predictions, check_predictions
+from .._utils.messages import warn_caller
+from .._utils.storage import VersionedMixin
+from .._utils.validation import atomic_fit, check_number
+from ..predictions import Predictions
+from ..predictions._predictions import check_predictions
+from ._calibration import make_calibration
+from ._certificate import seal
 from ._certify import Rules, threshold_rules
-from ._promises import percent
+from ._claims import percent
 from ._risk import Risk
-from ._rows import read_rows
-from ._seal import seal
 
 _CURVE_POINTS = 500
 
 
-class RiskMenu(BaseEstimator):
+class RiskMenu(VersionedMixin, BaseEstimator):
     """Show what each of several risks would answer, and stay exact after the choice.
 
     To fit a `Risk` for each level and keep the one you like is several tests, and voids
@@ -96,7 +98,7 @@ class RiskMenu(BaseEstimator):
         """
         levels = self._check_levels()
         check_predictions(predictions)
-        rows = read_rows(predictions, y, None, groups)
+        rows = make_calibration(predictions, y, None, groups)
         each = 1 - (1 - self.confidence) / len(levels)
         policies, lower = [], None
         for level in levels:

@@ -5,16 +5,16 @@ from typing import Any
 
 import numpy as np
 
-from .._inputs.validation import check_number
-from .._messages.text import first_few, quote, show_apart
-from .._typing import Bools, Ints
+from .._utils.messages import first_few, quote, show_apart
+from .._utils.typing import Bools, Ints
+from .._utils.validation import check_number
 from ..predictions import Predictions
 from ._base import Policy
-from ._floors import above_floor, describe_floors, fit_floors, floors_as_data
+from ._calibration import Calibration
+from ._claims import check_levels, levels_by_class, percent
+from ._conformal import above_floor, describe_floors, fit_floors, floors_as_data
+from ._limits import as_table, in_full
 from ._matching import locate
-from ._promises import check_levels, levels_by_class, percent
-from ._rows import Calibration
-from ._tables import as_table, in_full
 
 
 class Recall(Policy):

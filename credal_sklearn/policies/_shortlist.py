@@ -5,25 +5,23 @@ from typing import Any
 import numpy as np
 from sklearn.base import clone
 
-from .._inputs.validation import check_choice, check_number, encode_labels
-from .._messages.caller import warn_caller
-from .._typing import Bools, Floats, Ints
+from .._utils.messages import warn_caller
+from .._utils.typing import Bools, Floats, Ints
+from .._utils.validation import check_choice, check_number, encode_labels
 from ..predictions import Predictions
-from ._base import Policy
+from ._base import Policy, check_policy
+from ._calibration import Calibration, shuffled
 from ._certificate import Certificate
-from ._coverage import Coverage
-from ._floors import (
+from ._claims import percent
+from ._conformal import (
     above_floor,
     describe_floors,
     fit_floors,
     floors_as_data,
     least_rows_on_average,
 )
-from ._handling import apply_policy, fit_policy
-from ._promises import percent
-from ._rows import Calibration, shuffled
-from ._seal import certificate_of
-from ._tables import as_table, by_segment
+from ._limits import as_table, by_segment
+from ._threshold import Coverage
 
 # Borrowed rows set the floor at their second lowest probability. By the lowest, a
 # single odd row makes every list long.
@@ -95,10 +93,9 @@ class Shortlist(Policy):
     promises = True
     makes_lists = True
     sees_must_refer = True
-    # For models that were stored before these existed.
-    borrow = False
-    borrowed_: Any = False
-    _cuts_any_list = False
+
+    borrowed_: Any
+    _cuts_any_list: bool  # True also cuts the labels that the inner policy requires.
 
     def __init__(
         self, policy: Policy, coverage: float = 0.95, *, borrow: bool = False
@@ -113,7 +110,7 @@ class Shortlist(Policy):
             raise ValueError(
                 f"policy must be a Policy, such as Risk(0.02); got {self.policy!r}."
             )
-        self.policy.check_parameters()
+        check_policy(self.policy)
         check_number(self.coverage, "coverage", "(0, 1)")
         check_choice(self.borrow, "borrow", [False, True])
 
@@ -125,11 +122,11 @@ class Shortlist(Policy):
         if (policy.needs_calibration or policy.promises) and not is_quantile:
             halves = np.array_split(shuffled(len(rows)), 2)
             first, second = (rows.take(np.sort(half)) for half in halves)
-        fit_policy(policy, first.predictions, first.y)
+        policy.fit(first.predictions, first.y)
         if policy.makes_lists is None and policy.certificate_ is not None:
             _warn_of_whole_lists(policy, second.predictions)
 
-        referred = apply_policy(policy, second.predictions).abstained
+        referred = policy.decide(second.predictions).abstained
         chosen, borrowed = self._choose_rows(second, referred)
         fitted = fit_floors(
             second.take(chosen),
@@ -156,7 +153,7 @@ class Shortlist(Policy):
         )
         if borrowed.any():
             own = self._weaken(own, second, borrowed)
-        own, theirs = own.with_caveats(fitted.caveats), certificate_of(policy)
+        own, theirs = own.with_caveats(fitted.caveats), policy.certificate_
         self.certificate_ = Certificate(
             {key: own[key] for key in own if key != "promise"},
             claims=[*(theirs["claims"] if theirs else []), *own["claims"]],
@@ -167,7 +164,7 @@ class Shortlist(Policy):
     def apply_rule(
         self, predictions: Predictions, segments: Ints
     ) -> tuple[Ints, Bools, Bools]:
-        decisions = apply_policy(self.policy_, predictions)
+        decisions = self.policy_.decide(predictions)
         columns = encode_labels(decisions.labels, predictions.classes)
         lists = above_floor(self, predictions, segments)
         if not self._cuts_any_list:

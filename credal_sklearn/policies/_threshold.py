@@ -1,4 +1,4 @@
-"""Abstaining above a threshold on the uncertainty."""
+"""Policies that abstain above a threshold on the uncertainty, and promise nothing."""
 
 from collections.abc import Callable
 from typing import Any
@@ -6,17 +6,17 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .._inputs.validation import check_choice, check_number
-from .._messages.text import show_apart
-from .._typing import Bools, Floats, Ints, Labels
-from ..metrics import Ranking, rank
-from ..predictions import CONFIDENCE, Predictions
+from .._utils.messages import show_apart
+from .._utils.typing import Bools, Floats, Ints
+from .._utils.validation import check_choice, check_number
+from ..metrics._curves import Ranking, rank
+from ..predictions import Predictions
+from ..predictions._predictions import CONFIDENCE
 from ._base import Policy
+from ._calibration import Calibration
+from ._claims import percent, plain
+from ._limits import as_table, by_segment, ends_tie, in_full, tolerance_above
 from ._matching import require_classes
-from ._promises import plain
-from ._rows import Calibration
-from ._tables import as_table, by_segment, in_full
-from ._ties import ends_tie, tolerance_above
 
 
 class ThresholdPolicy(Policy):
@@ -26,8 +26,8 @@ class ThresholdPolicy(Policy):
     makes_lists = False
     per_class: bool
     threshold_: Any
-    tolerance_: Any = 0.0
-    _calibrated: Any = np.nan  # The threshold that the tolerance is for.
+    tolerance_: Any = 0.0  # A threshold that the user gives has none.
+    _calibrated: Any  # The threshold that the tolerance is for.
 
     def check_parameters(self) -> None:
         """Raise a ValueError for a bad parameter."""
@@ -210,11 +210,124 @@ class Threshold(ThresholdPolicy):
             given = [dict(given.items())[label] for label in self.classes_]
         table = np.full((len(self.segments_ or [None]), width), given, dtype=float)
         self.threshold_ = as_table(self, table, self.per_class)
+        self._calibrated = np.nan
 
 
-def restore_threshold(threshold: float | Floats, classes: Labels) -> Threshold:
-    """The fitted policy of a model that was stored with only its threshold."""
-    policy = Threshold(threshold, per_class=np.ndim(threshold) > 0)
-    policy.classes_, policy.score_name_, policy.segments_ = classes, None, None
-    policy.threshold_ = threshold
-    return policy
+class Coverage(ThresholdPolicy):
+    """Accept a share of the rows: the least uncertain. It promises nothing.
+
+    Parameters
+    ----------
+    coverage : float
+        The share of the calibration rows to accept, or more if scores tie.
+    per_class : bool, default=False
+        Accept that share of each predicted class. A class that is never predicted gets
+        the threshold of all rows together.
+
+    Attributes
+    ----------
+    threshold_ : float or ndarray of shape (n_classes,)
+        The highest uncertainty that is accepted; -inf accepts nothing.
+    tolerance_ : float or ndarray of shape (n_classes,)
+        A score this little above the threshold ties with it: a few millionths, which
+        is what a log's rounding does, and less than the way to the next score.
+    classes_ : ndarray of shape (n_classes,)
+        The classes that the policy is for.
+    score_name_ : str or None
+        The score that it is for.
+    segments_ : list or None
+        The segments that it knows. With them, each table has them as its first axis.
+
+    See Also
+    --------
+    credal_sklearn.monitoring.review_queue : Refers an exact number of rows.
+
+    Examples
+    --------
+    >>> from credal_sklearn import Predictions
+    >>> from credal_sklearn.policies import Coverage
+    >>> logged = Predictions([0, 1], [0, 1, 1, 0], uncertainty=[0.4, 0.1, 0.3, 0.2])
+    >>> Coverage(0.75).fit(logged, [0, 1, 1, 1]).threshold_
+    0.3
+    """
+
+    sees_must_refer = True
+
+    def __init__(self, coverage: float, *, per_class: bool = False) -> None:
+        self.coverage = coverage
+        self.per_class = per_class
+
+    def check_parameters(self) -> None:
+        """Raise a ValueError for a bad parameter."""
+        super().check_parameters()
+        check_number(self.coverage, "coverage", "(0, 1]")
+
+    def calibrate(self, rows: Calibration) -> None:
+        self._choose_in_cells(rows, self._lowest_that_covers)
+
+    def _aims(self) -> list[str]:
+        aim = f" that accepts at least {percent(self.coverage)} of the rows"
+        return [aim] * len(self.classes_)
+
+    def _lowest_that_covers(self, ranking: Ranking) -> float:
+        if self.coverage == 1:
+            return np.inf
+        accepted = ranking.rows.cumsum()
+        place = np.searchsorted(accepted, self.coverage * accepted[-1] * (1 - 1e-12))
+        return float(ranking.thresholds[place])
+
+
+class CheapestThreshold(ThresholdPolicy):
+    """Accept rows up to the threshold that costs least. It promises nothing.
+
+    An error costs 1, and an abstention ``abstain_cost``. Unlike `Cost` it works on any
+    score, and never changes a label. ``SelectiveClassifier(abstain_cost=...)`` is its
+    short form.
+
+    Parameters
+    ----------
+    abstain_cost : float
+        The cost of an abstention, as a share of the cost of an error.
+    per_class : bool, default=False
+        Set a threshold for each predicted class.
+
+    Attributes
+    ----------
+    threshold_ : float or ndarray
+        The highest uncertainty that is accepted, with an axis for any segments and one
+        for any classes.
+
+    See Also
+    --------
+    Cost : For errors of different cost.
+
+    Examples
+    --------
+    >>> from credal_sklearn import Predictions
+    >>> from credal_sklearn.policies import CheapestThreshold
+    >>> logged = Predictions.from_proba([[0.9, 0.1], [0.2, 0.8], [0.6, 0.4]])
+    >>> CheapestThreshold(0.3).fit(logged, [0, 1, 1]).decide(logged).abstained
+    array([False, False,  True])
+    """
+
+    def __init__(self, abstain_cost: float, *, per_class: bool = False) -> None:
+        self.abstain_cost = abstain_cost
+        self.per_class = per_class
+
+    def check_parameters(self) -> None:
+        """Raise a ValueError for a bad parameter."""
+        super().check_parameters()
+        check_number(self.abstain_cost, "abstain_cost", "[0, inf)")
+
+    def calibrate(self, rows: Calibration) -> None:
+        self._choose_in_cells(rows, self._highest_of_least_cost)
+
+    def _aims(self) -> list[str]:
+        return [" that costs least"] * len(self.classes_)
+
+    def _highest_of_least_cost(self, ranking: Ranking) -> float:
+        saved = np.append(
+            0, np.cumsum(self.abstain_cost * ranking.rows - ranking.errors)
+        )
+        best = np.flatnonzero(saved >= saved.max() - 1e-12 * ranking.rows.sum())[-1]
+        return float(np.r_[-np.inf, ranking.thresholds[:-1], np.inf][best])

@@ -6,9 +6,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import xlog1py, xlogy
 
-from .._typing import Floats
-from ._base import Possibility
-from ._checks import check_alpha, finite
+from .._utils.typing import Floats
+from ._base import Possibility, check_alpha, finite
 
 
 class BernoulliPossibility(Possibility):

@@ -6,11 +6,12 @@ from typing import Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .._typing import Bools, Floats
-from ._checks import TIE, check_alpha, log_of_values, log_posterior, read_only
+from .._utils.storage import VersionedMixin
+from .._utils.typing import Bools, Floats
+from ._base import TIE, check_alpha, log_of_values, log_posterior, read_only
 
 
-class FinitePossibility:
+class FinitePossibility(VersionedMixin):
     """A possibility for each of a few hypotheses, which need not be numbers.
 
     Parameters

@@ -6,9 +6,17 @@ import numpy as np
 from numpy.polynomial import Polynomial
 from numpy.typing import ArrayLike
 
-from .._typing import Floats
-from ._base import Arithmetic, Possibility
-from ._checks import TIE, check_copies, finite, log_of_values, log_posterior, read_only
+from .._utils.typing import Floats
+from ._base import (
+    TIE,
+    Arithmetic,
+    Possibility,
+    check_copies,
+    finite,
+    log_of_values,
+    log_posterior,
+    read_only,
+)
 
 _MAX_SUMMED_POINTS = 20_000
 # A value within this share of a step from a point counts as that point.

@@ -1,28 +1,106 @@
-"""One pass through any classifier. This is where a row gets its label."""
+"""Finding the classifier inside any model, and making one pass through it."""
 
-from collections.abc import Callable
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator
 
 import numpy as np
 from sklearn.ensemble import BaggingClassifier, RandomForestClassifier
+from sklearn.frozen import FrozenEstimator
+from sklearn.model_selection import GridSearchCV
+from sklearn.pipeline import Pipeline
+from sklearn.utils.validation import check_is_fitted
 
 from .._base import BaseCredalClassifier
-from .._inputs.rows import Arrays, map_chunks
-from .._inputs.validation import as_column, as_labels, encode_labels
-from .._numeric.arrays import as_probabilities
-from .._numeric.lazy import lazy
-from .._trees.leaves import forest_proba, plain_proba
-from .._trees.members import has_leaves
-from .._trees.walk import BYTES_PER_TREE, find_leaves
-from .._typing import Data, Estimator, Floats, Ints, Labels
+from .._utils.arrays import as_probabilities, lazy
+from .._utils.ensembles import BYTES_PER_TREE, has_leaves
+from .._utils.frames import in_fitted_order
+from .._utils.rows import Arrays, map_chunks
+from .._utils.typing import Data, Estimator, Floats, Ints, Labels
+from .._utils.validation import as_column, as_labels, encode_labels
+from .._utils.wrappers import last_step, layers, nesting
+from ..ensemble._leaves import forest_proba, plain_proba
+from ..ensemble._walk import find_leaves
 from ..sets import CredalSet, ProbabilityIntervals
-from ._models import (
-    BaseSelective,
-    classifier_layers,
-    inherits,
-    passes_labels_on,
-    predicts_most_probable,
-)
-from ._predictions import most_probable
+from ._predictions import Decisions, Predictions, most_probable
+
+
+class BaseSelective(ABC):
+    """What the earlier layers need to know of a classifier that may abstain."""
+
+    estimator_: Estimator
+    classes_: Labels
+
+    @abstractmethod
+    def decide(self, X: Data) -> Decisions:
+        """Apply the policy."""
+
+    @abstractmethod
+    def _predict_details(self, X: Data, *, proba: bool = True) -> Predictions:
+        """What the policy is given."""
+
+    @abstractmethod
+    def _place(self, predictions: Predictions, X: Data) -> Predictions:
+        """Add what X says beside the classifier: segments, and unfamiliar rows."""
+
+
+def classifier_layers(model: Estimator, X: Data) -> Iterator[tuple[Estimator, Data]]:
+    """`layers`, and on through a selective classifier to the one that it wraps."""
+    for layer, rows in layers(model, X):
+        yield layer, rows
+    if isinstance(layer, BaseSelective):
+        check_is_fitted(layer)
+        yield from classifier_layers(layer.estimator_, in_fitted_order(layer, rows))
+
+
+def unwrap_classifier(model: Estimator, X: Data) -> tuple[Estimator, Data]:
+    """The innermost classifier, and X as it sees it."""
+    *_, innermost = classifier_layers(model, X)
+    return innermost
+
+
+def last_classifier(model: Estimator) -> Estimator:
+    """The estimator that `unwrap_classifier` finds."""
+    step = last_step(model)
+    if isinstance(step, BaseSelective):
+        return last_classifier(getattr(step, "estimator_", None))
+    return step
+
+
+def is_credal(model: Estimator) -> bool:
+    """Whether a fitted model predicts sets, not single distributions."""
+    return hasattr(last_classifier(model), "predict_credal")
+
+
+def inherits(model: Estimator, method: str, *owners: type) -> bool:
+    """Whether the model's method is that of one of ``owners``, and not an override."""
+    found = getattr(type(model), method, None)
+    # Methods that exist only sometimes are wrapped anew on each access.
+    code = getattr(found, "__wrapped__", found)
+    theirs = (getattr(owner, method) for owner in owners)
+    return method not in vars(model) and any(
+        code is getattr(own, "__wrapped__", own) for own in theirs
+    )
+
+
+def passes_labels_on(wrapper: Estimator) -> bool:
+    """Whether a wrapper's ``predict`` is that of the estimator inside it."""
+    return type(wrapper) is FrozenEstimator or inherits(
+        wrapper, "predict", Pipeline, GridSearchCV
+    )
+
+
+def predicts_most_probable(step: Estimator) -> bool:
+    """Whether ``predict`` is known to be an argmax, so that one pass gives both."""
+    owners = BaseCredalClassifier, RandomForestClassifier, BaggingClassifier
+    return inherits(step, "predict", *owners)
+
+
+def follows_probabilities(model: Estimator) -> bool:
+    """Whether no layer of a model has a rule of its own for its labels."""
+    *wrappers, step = nesting(model)
+    if isinstance(step, BaseSelective):
+        return follows_probabilities(step.estimator_)
+    return all(map(passes_labels_on, wrappers)) and predicts_most_probable(step)
 
 
 class Batch:

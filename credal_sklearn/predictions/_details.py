@@ -7,11 +7,11 @@ from typing import Any, TypeAlias
 import numpy as np
 from sklearn.utils import check_array
 
-from .._inputs.columns import in_fitted_order
-from .._inputs.rows import Arrays, as_indexable, count_rows
-from .._meta.wrappers import last_step, thaw, unwrap
-from .._typing import Data, Estimator, Floats, Ints
-from ..measures import (
+from .._utils.frames import in_fitted_order
+from .._utils.rows import Arrays, as_indexable, count_rows
+from .._utils.typing import Data, Estimator, Floats, Ints
+from .._utils.wrappers import last_step, thaw, unwrap
+from ..measures._registry import (
     Measure,
     full_name,
     get_measure,
@@ -20,8 +20,7 @@ from ..measures import (
     measure_name,
 )
 from ..sets import ProbabilityIntervals
-from ._batch import Batch, map_batches
-from ._models import BaseSelective, is_credal, last_classifier
+from ._batch import BaseSelective, Batch, is_credal, last_classifier, map_batches
 from ._predictions import Predictions, depends_on_sets
 
 BatchScore: TypeAlias = Callable[[Batch], Floats]

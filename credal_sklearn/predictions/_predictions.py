@@ -1,23 +1,27 @@
-"""Labels, uncertainties and probabilities of some rows."""
+"""The records that policies take and give: `Predictions` and `Decisions`."""
 
+import re
+from dataclasses import dataclass
 from typing import Any, NoReturn, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .._inputs.segments import as_segments
-from .._inputs.validation import (
+from .._utils.arrays import as_finite, spread_columns
+from .._utils.frames import find_classes, header
+from .._utils.messages import warn_caller
+from .._utils.storage import VersionedMixin
+from .._utils.typing import Bools, Floats, Ints, Labels
+from .._utils.validation import (
     as_column,
     as_flags,
     as_labels,
+    as_segments,
     encode_labels,
     places_among,
 )
-from .._numeric.arrays import spread_columns
-from .._typing import Bools, Floats, Ints, Labels
-from ..measures import Measure, full_name, get_measure, is_epistemic
+from ..measures._registry import Measure, full_name, get_measure, is_epistemic
 from ..sets import ProbabilityIntervals
-from ._logged import read_proba
 
 _PER_ROW = ("columns", "uncertainty", "proba", "segments", "must_refer")
 # The score of `Predictions.from_confidence`.
@@ -28,7 +32,7 @@ _ENTROPIES = ("upper_entropy", "lower_entropy", "generalized_shannon")
 _PREDICTIVE = ("total_predictive", "aleatoric_predictive")
 
 
-class Predictions:
+class Predictions(VersionedMixin):
     """What a classifier says about some rows, for policies, monitors and curves.
 
     It cannot be changed. ``len(predictions)`` is the number of rows, and
@@ -246,7 +250,8 @@ class Predictions:
             self.__dict__[name] = _read_only(value) if is_array else value
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        self._hold(**state)
+        super().__setstate__(state)
+        self._hold(**vars(self))  # Loaded arrays are writeable.
 
     def __setattr__(self, name: str, value: Any = None) -> NoReturn:
         raise AttributeError("Predictions cannot be changed; make new ones.")
@@ -327,3 +332,121 @@ def _as_scores(values: Any, name: str = "uncertainty") -> Floats:
     if np.isnan(scores).any():
         raise ValueError(f"{name} contains NaN, which has no rank.")
     return scores
+
+
+@dataclass(frozen=True, eq=False)
+class Decisions(VersionedMixin):
+    """For each row, a label, whether to hand it to a person, and the labels in play.
+
+    Parameters
+    ----------
+    labels : ndarray of shape (n_rows,)
+        A class for every row, also where the policy abstains.
+    abstained : ndarray of bool, of shape (n_rows,)
+        The rows that go to a person.
+    label_sets : ndarray of bool, of shape (n_rows, n_classes)
+        The label alone where a row is answered. Elsewhere, the classes that the policy
+        has not ruled out, which for a policy on the uncertainty alone is all of them.
+
+    See Also
+    --------
+    Predictions : What a policy decides on.
+
+    Notes
+    -----
+    Lists and Series become arrays, and zeros and ones become booleans.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from credal_sklearn.predictions import Decisions
+    >>> sets = np.array([[True, False], [True, True]])
+    >>> len(Decisions(np.array(["no", "yes"]), np.array([False, True]), sets))
+    2
+    """
+
+    labels: Labels
+    abstained: Bools
+    label_sets: Bools
+
+    def __post_init__(self) -> None:
+        fields = {
+            "labels": as_column(self.labels, "labels"),
+            "abstained": as_flags(self.abstained, "abstained"),
+        }
+        if self.label_sets is not None:
+            fields["label_sets"] = as_flags(self.label_sets, "label_sets", ndim=2)
+        lengths = {name: len(values) for name, values in fields.items()}
+        if len(set(lengths.values())) > 1:
+            raise ValueError(f"Found inconsistent numbers of samples: {lengths}.")
+        vars(self).update(fields)
+
+    def __len__(self) -> int:
+        return len(self.labels)
+
+
+def read_proba(given: Any, classes: Labels | None) -> Floats:
+    """Copy probabilities that a log may have rounded, and make them sum to 1."""
+    if np.ndim(given) != 2 or not np.shape(given)[1]:
+        raise ValueError(
+            f"proba must have shape (n_rows, n_classes); got {np.shape(given)}. For "
+            "the probability p of the second of two classes, give np.c_[1 - p, p]. "
+            "For how sure an answer is, use Predictions.from_confidence."
+        )
+    try:
+        proba = as_finite(given, "proba")
+    except ValueError as error:
+        raise ValueError(
+            f"{error} It must hold probabilities, not logits or log-probabilities."
+        ) from error
+    totals = np.einsum("nk->n", proba)[:, None]
+    slack = min(0.005 * proba.shape[1], 0.1) + 1e-9  # Two decimals, at worst.
+    errors = np.abs(totals - 1)
+    if (errors > slack).any() or proba.min(initial=0) < -1e-6:
+        raise ValueError(_diagnose(proba, totals, slack))
+    names = [str(name) for name in header(given)]
+    if classes is None:
+        proba = _in_numbered_order(proba, names)
+    else:
+        if proba.shape[1] != len(classes):
+            raise ValueError(
+                f"proba must have a column for each of the {len(classes)} classes; "
+                f"got {proba.shape[1]}."
+            )
+        if (places := find_classes(names, classes)) and places != sorted(places):
+            raise ValueError(
+                f"The columns of proba are named {names}, but classes has them in the "
+                f"order {[str(label) for label in classes]}. Put both in one order."
+            )
+    np.divide(proba, totals, out=proba, where=errors > 1e-12)
+    return np.clip(proba, 0, 1, out=proba)
+
+
+def _in_numbered_order(proba: Floats, names: list[str]) -> Floats:
+    """Without ``classes`` the labels count from 0, and a frame's header may say how."""
+    numbers = np.arange(proba.shape[1])
+    if places := find_classes(names, numbers):
+        return proba[:, places]
+    if names and all(re.fullmatch(r"-?\d+(\.0)?", name) for name in names):
+        warn_caller(
+            f"The columns of proba are named {names}, but with no classes given they "
+            f"are read as the classes {', '.join(map(str, numbers))}. Give classes."
+        )
+    return proba
+
+
+def _diagnose(values: Floats, totals: Floats, slack: float) -> str:
+    """Say what these numbers seem to be, if not probabilities."""
+    if values.max() <= 0 and np.allclose(np.exp(values).sum(axis=1), 1, atol=slack):
+        return "proba holds log-probabilities. Give np.exp(proba)."
+    if np.allclose(totals, 100, atol=100 * slack):
+        return "proba holds percentages. Give proba / 100."
+    if values.min() < 0 or values.max() > 1:
+        return (
+            "proba must lie in [0, 1], but seems to hold logits or other scores. For "
+            "logits, give scipy.special.softmax(proba, axis=1)."
+        )
+    return (
+        "Each row of proba must sum to 1, as logits and one-against-rest scores do "
+        f"not; found a sum of {totals.flat[np.abs(totals - 1).argmax()]:g}."
+    )

@@ -11,17 +11,23 @@ from sklearn.utils import Tags
 from sklearn.utils.metadata_routing import MetadataRouter
 from sklearn.utils.validation import check_is_fitted
 
-from .._crossfit import Sample, cross_fit, fit_classifier
-from .._inputs.columns import copy_input_attributes, copy_input_tags, in_fitted_order
-from .._inputs.fingerprints import hash_rows, remember
-from .._inputs.rows import count_rows, take_rows
-from .._inputs.validation import atomic_fit, check_training_data
+from .._leaks.fingerprints import hash_rows, remember
 from .._leaks.frozen import find_leak
-from .._meta.metadata import make_router, route
-from .._meta.splits import make_splits
-from .._typing import Data, Estimator, Floats, Labels, Seed
+from .._utils.crossfit import Sample, cross_fit, fit_classifier, make_splits
+from .._utils.ensembles import has_leaves
+from .._utils.frames import copy_input_attributes, copy_input_tags, in_fitted_order
+from .._utils.metadata import make_router, route
+from .._utils.rows import count_rows, take_rows
+from .._utils.storage import VersionedMixin
+from .._utils.typing import Data, Estimator, Floats, Ints, Labels, Seed
+from .._utils.validation import atomic_fit, check_training_data
+from .._utils.wrappers import thaw
 from ..ensemble import CredalRandomForestClassifier
-from ..predictions import Batch, map_batches, unwrap_classifier
+from ..ensemble._base import BaseCredalEnsemble
+from ..ensemble._leaves import LeafTable, read_leaves
+from ..ensemble._walk import check_layout, read_trees
+from ..predictions import Batch
+from ..predictions._batch import map_batches, unwrap_classifier
 
 
 def or_default(estimator: Estimator | None) -> Estimator:
@@ -29,7 +35,7 @@ def or_default(estimator: Estimator | None) -> Estimator:
     return CredalRandomForestClassifier() if estimator is None else estimator
 
 
-class BaseScorer(TransformerMixin, BaseEstimator):
+class BaseScorer(VersionedMixin, TransformerMixin, BaseEstimator):
     """Base class for transformers that score a classifier's predictions.
 
     A subclass implements `score_batch`, and `learn` if it needs to see labelled rows.
@@ -125,8 +131,7 @@ class BaseScorer(TransformerMixin, BaseEstimator):
 
     def _learns_from_rows(self, model: Estimator) -> bool:
         """Whether fitting looks at the rows, given a model that is already fitted."""
-        kind = type(self)
-        return kind.learn is not BaseScorer.learn or kind.fit is not BaseScorer.fit
+        return type(self).learn is not BaseScorer.learn
 
     def _learn(self, sample: Sample) -> None:
         """`learn`, with the metadata that a scorer's own folds need."""
@@ -152,7 +157,7 @@ class BaseScorer(TransformerMixin, BaseEstimator):
         self, X: Data, y: ArrayLike, weights: ArrayLike | None, params: dict[str, Any]
     ) -> Sample:
         X, y = check_training_data(self, X, y)
-        self._check_parameters(y)
+        check_scorer(self, y)
         return Sample(X, y, route(self, len(y), weights, params), self.random_state)
 
     def _checked_scores(self, batch: Batch) -> Floats:
@@ -247,13 +252,8 @@ class BaseScorer(TransformerMixin, BaseEstimator):
         sample = self._as_sample(X, y, sample_weight, params)
         X, y = sample.X, sample.y
 
-        def fit(scorer: Self, rows: Sample) -> Self:
-            if type(self).fit is BaseScorer.fit:
-                return scorer._fit(rows)
-            return scorer.fit(rows.X, rows.y)
-
         if self.cv is None:
-            return np.asarray(fit(self, sample).transform(X))
+            return np.asarray(self._fit(sample).transform(X))
         splits = make_splits(self.cv, X, y, sample.metadata.splitter, self.random_state)
         tested = np.bincount(
             np.concatenate([test for _, test in splits]), minlength=len(y)
@@ -262,7 +262,7 @@ class BaseScorer(TransformerMixin, BaseEstimator):
             raise ValueError(
                 f"cv must hold out each row exactly once; got {self.cv!r}."
             )
-        fit(self, sample)
+        self._fit(sample)
         if (leak := find_leak(self.estimator_, X, y)) and leak.is_certain:
             raise ValueError(
                 f"cv cannot give out-of-fold values for these rows: {leak.finding}. "
@@ -272,7 +272,7 @@ class BaseScorer(TransformerMixin, BaseEstimator):
         if not hasattr(self.cv, "split"):  # A list of splits fits all rows only.
             template.cv = None
         folds = cross_fit(
-            lambda train: fit(clone(template), train),
+            lambda train: clone(template)._fit(train),
             lambda scorer, test: np.asarray(scorer.transform(test.X)),
             sample,
             splits,
@@ -323,3 +323,38 @@ class BaseScorer(TransformerMixin, BaseEstimator):
         tags = copy_input_tags(or_default(self.estimator), super().__sklearn_tags__())
         tags.target_tags.required = True
         return tags
+
+
+def check_scorer(scorer: BaseScorer, y: Labels) -> None:
+    """Refuse bad parameters, and a subclass whose own ``fit`` would not be called."""
+    if type(scorer).fit is not BaseScorer.fit:
+        raise TypeError(
+            f"{type(scorer).__name__} must not define fit. Write "
+            "learn(X, y, sample_weight) instead, which BaseScorer calls once "
+            "estimator_ is fitted."
+        )
+    scorer._check_parameters(y)
+
+
+class Forest:
+    """A view of a fitted, unwrapped classifier, which may be made of trees."""
+
+    def __init__(self, step: Estimator) -> None:
+        self.step = step
+        self.is_credal = isinstance(step, BaseCredalEnsemble)
+        self.ensemble = thaw(step.estimator_) if self.is_credal else step
+        self.has_leaves = has_leaves(self.ensemble)
+        self.boxes = step._boxes if self.is_credal else None
+
+    def table(self, X: Data) -> LeafTable | None:
+        """The classifier's own table of leaves, or a new one, if there are leaves."""
+        if self.is_credal and self.has_leaves:
+            check_layout(read_trees(self.ensemble), self.step._leaves["layout"])
+            if self.step._leaves["evidence"] is not None:
+                return self.step._leaves
+        return read_leaves(self.ensemble, X) if self.has_leaves else None
+
+    def leaves(self, batch: Batch, layout: list[int]) -> Ints:
+        """The leaf that each row reaches in each tree, from the batch's pass."""
+        check_layout(read_trees(self.ensemble), layout)
+        return batch._summary[0] if self.is_credal else batch._leaves

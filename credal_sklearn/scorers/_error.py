@@ -1,31 +1,45 @@
 """The learned probability that a prediction is wrong, as a column."""
 
 from dataclasses import replace
-from typing import Any
+from typing import TypedDict
 
 import numpy as np
+from scipy.optimize import minimize
+from scipy.special import expit
 from sklearn.frozen import FrozenEstimator
 
-from .._crossfit import Sample, cross_fit, fit_classifier, held_out_rows
-from .._inputs.rows import Arrays
-from .._inputs.validation import check_weights, encode_labels
 from .._leaks.frozen import find_leak
-from .._meta.splits import make_splits
-from .._trees.leaves import LeafTable, upgrade_leaves
-from .._typing import Data, Estimator, Floats, Ints, Labels
-from ..ensemble import CredalStackingClassifier
-from ..predictions import (
-    Batch,
-    follows_probabilities,
-    map_batches,
-    unwrap_classifier,
+from .._utils.arrays import dot
+from .._utils.crossfit import (
+    Sample,
+    cross_fit,
+    fit_classifier,
+    held_out_rows,
+    make_splits,
 )
-from ..sets import WidenedCredalSet
-from ._base import BaseScorer
-from ._error_model import HeldOutVotes, describe, error_probability, fit_error_model
-from ._forest import Forest
-from ._opinions import fit_opinions, predict_opinions
-from ._votes import count_votes, out_of_bag_votes
+from .._utils.rows import Arrays
+from .._utils.typing import Bools, Data, Estimator, Floats, Ints, Labels
+from .._utils.validation import check_weights, encode_labels
+from ..ensemble import CredalStackingClassifier
+from ..ensemble._leaves import LeafTable
+from ..predictions import Batch
+from ..predictions._batch import follows_probabilities, map_batches, unwrap_classifier
+from ..sets._derived import WidenedCredalSet
+from ._base import BaseScorer, Forest
+from ._error_features import (
+    HeldOutVotes,
+    against_rival,
+    count_votes,
+    fit_opinions,
+    out_of_bag_votes,
+    predict_opinions,
+)
+
+# Prior precisions: of the standardised coefficients, and of the shared intercept.
+_PENALTY = 2.0
+_INTERCEPT_PENALTY = 0.3
+# In place of the first, for a margin that has itself been fitted to held-out rows.
+_FIRM_PENALTY = 100.0
 
 
 class ErrorScorer(BaseScorer):
@@ -81,11 +95,6 @@ class ErrorScorer(BaseScorer):
     >>> bool(clear < 0.01 < 0.1 < borderline)
     True
     """
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        if "numbers" in (old := state.get("_leaves") or {}):  # Stored by 0.1.0.
-            state = state | {"_leaves": upgrade_leaves(old["numbers"], old["evidence"])}
-        super().__setstate__(state)
 
     def _learns_from_rows(self, model: Estimator) -> bool:
         return True
@@ -175,3 +184,61 @@ def _predict_votes(
 
     known, (votes, columns) = map_batches(model, X, vote)
     return encode_labels(known, classes)[columns], votes
+
+
+class ErrorModel(TypedDict):
+    """The regression, as it is stored in a fitted scorer."""
+
+    coef: Floats  # (features,)
+    intercepts: Floats  # (K,), one for each predicted class
+
+
+def describe(columns: Ints, votes: Floats, opinions: Floats) -> Floats:
+    """Join the votes' features to the margins of (n, opinions, K) class scores."""
+    pairs = (against_rival(scores, columns) for scores in opinions.transpose(1, 0, 2))
+    return np.column_stack([votes, *(own - rival for own, rival in pairs)])
+
+
+def fit_error_model(
+    features: Floats,
+    columns: Ints,
+    wrong: Bools,
+    weights: Floats,
+    n_classes: int,
+    is_firm: bool = False,
+) -> ErrorModel:
+    """Fit the log-odds of an error, as a correction to minus the first feature.
+
+    That feature is a log-margin. ``LogisticRegression`` can neither shrink toward it
+    nor be fitted when there are no errors.
+    """
+    # Weights say which rows matter, not how many there are.
+    weights = weights * np.count_nonzero(weights) / (weights.sum() or 1)
+    mean, scale = features.mean(axis=0), np.maximum(features.std(axis=0), 1e-3)
+    standard = (features - mean) / scale
+    penalties = np.full(
+        1 + n_classes + len(mean), _FIRM_PENALTY if is_firm else _PENALTY
+    )
+    penalties[0] = _INTERCEPT_PENALTY
+
+    def loss(theta: Floats) -> tuple[float, Floats]:
+        shared, by_class, coef = np.split(theta, [1, 1 + n_classes])
+        logits = shared + by_class[columns] + standard @ coef - features[:, 0]
+        residuals = weights * (expit(logits) - wrong)
+        sums = np.bincount(columns, residuals, n_classes)
+        gradient = np.concatenate([[sums.sum()], sums, residuals @ standard])
+        value = weights @ (np.logaddexp(0, logits) - wrong * logits)
+        return value + penalties @ theta**2 / 2, gradient + penalties * theta
+
+    start = np.zeros(len(penalties))
+    theta = minimize(loss, start, jac=True, method="L-BFGS-B", tol=1e-13).x
+    shared, by_class, coef = np.split(theta, [1, 1 + n_classes])
+    coef = coef / scale
+    intercepts = shared + by_class - mean @ coef
+    coef[0] -= 1
+    return ErrorModel(coef=coef, intercepts=intercepts)
+
+
+def error_probability(model: ErrorModel, features: Floats, columns: Ints) -> Floats:
+    """Apply the regression."""
+    return expit(dot(features, model["coef"]) + model["intercepts"][columns])

@@ -1,18 +1,15 @@
 """The distance from the training data as a column."""
 
-from typing import Any
-
-from .._crossfit import Sample
-from .._inputs.validation import check_weights
 from .._leaks.frozen import frozen_parts
-from .._trees.boxes import upgrade_boxes
-from .._trees.members import require_leaves
-from .._trees.novelty import box_training_rows, novelty_of
-from .._trees.walk import layout_of, read_trees
-from .._typing import Estimator, Floats
-from ..predictions import Batch, last_classifier, unwrap_classifier
-from ._base import BaseScorer
-from ._forest import Forest
+from .._utils.crossfit import Sample
+from .._utils.ensembles import require_leaves
+from .._utils.typing import Estimator, Floats
+from .._utils.validation import check_weights
+from ..ensemble._novelty import box_training_rows, novelty_of
+from ..ensemble._walk import read_trees
+from ..predictions import Batch
+from ..predictions._batch import last_classifier, unwrap_classifier
+from ._base import BaseScorer, Forest
 
 
 class NoveltyScorer(BaseScorer):
@@ -60,13 +57,6 @@ class NoveltyScorer(BaseScorer):
     array([[ 0.],
            [10.]])
     """
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        if "_leaf_numbers" in state:  # Stored by 0.1.0.
-            state = dict(state)
-            state["_layout"] = layout_of(state.pop("_leaf_numbers"))
-            state["_boxes"] = upgrade_boxes(state["_boxes"])
-        super().__setstate__(state)
 
     def _learns_from_rows(self, model: Estimator) -> bool:
         has_boxes = Forest(last_classifier(model)).boxes is not None

@@ -1,15 +1,35 @@
-"""Measures of uncertainty as columns."""
+"""Measures of uncertainty as columns, and any ``uncertainty`` as a scorer."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
+from sklearn.base import clone
+from sklearn.frozen import FrozenEstimator
+from sklearn.utils import get_tags
 
-from .._crossfit import Sample
-from .._typing import Estimator, Floats, Labels, Seed
-from ..measures import Measure, check_measure, full_name, get_measure, name_measures
-from ..predictions import Batch, check_measures_apply, measure_batch
-from ._base import BaseScorer
+from .._utils.crossfit import Sample
+from .._utils.typing import Data, Estimator, Floats, Labels, Seed
+from .._utils.wrappers import seeded_clone
+from ..measures._registry import (
+    Measure,
+    check_measure,
+    full_name,
+    get_measure,
+    name_measures,
+)
+from ..predictions import Batch, Predictions
+from ..predictions._details import (
+    BatchScore,
+    check_measures_apply,
+    describe_rows,
+    is_transformer,
+    measure_batch,
+    score_name,
+    transformer_scores,
+)
+from ._base import BaseScorer, check_scorer
 
 
 class UncertaintyScorer(BaseScorer):
@@ -58,9 +78,8 @@ class UncertaintyScorer(BaseScorer):
     ((150, 2), ['AP', 'EP'])
     """
 
-    # Scorers that 0.1.0 stored doubt the most probable class, and their thresholds
-    # were set for that.
-    _doubts_given_label = False
+    # False takes the doubt about the most probable class, whatever the label is.
+    _doubts_given_label: bool
 
     def __init__(
         self,
@@ -109,3 +128,54 @@ class UncertaintyScorer(BaseScorer):
 
     def _column_names(self) -> list[str]:
         return list(name_measures(self.measure))
+
+
+def as_scorer(uncertainty: Any, name: str, y: Labels) -> Estimator:
+    """The unfitted transformer that the parameter called ``name`` stands for."""
+    if not is_transformer(uncertainty):
+        check_measure(uncertainty, name, len(np.unique(y)))
+        return UncertaintyScorer(measure=uncertainty)
+    if isinstance(uncertainty, BaseScorer):
+        check_scorer(uncertainty, y)
+    return clone(uncertainty)
+
+
+def shares_model(scorer: Any) -> bool:
+    """Whether this is a scorer with no classifier of its own."""
+    return isinstance(scorer, BaseScorer) and scorer.estimator is None
+
+
+def learns_from_rows(scorer: Estimator, model: Estimator) -> bool:
+    """Whether fitting the scorer looks at the rows, once the model is fitted."""
+    if shares_model(scorer):
+        return scorer._learns_from_rows(model)
+    if isinstance(scorer, BaseScorer) and isinstance(scorer.estimator, FrozenEstimator):
+        return scorer._learns_from_rows(scorer.estimator)
+    return not isinstance(scorer, FrozenEstimator) and get_tags(scorer).requires_fit
+
+
+def fit_scorer(scorer: Estimator, model: Estimator, sample: Sample) -> Estimator:
+    """Fit a copy of the scorer for a model that was fitted on the same rows."""
+    scorer = seeded_clone(scorer, sample.seed)
+    if not shares_model(scorer):
+        scorer.fit(sample.X, sample.y, **sample.metadata.transformer)
+    else:
+        if scorer.cv is None:  # Then the groups are for another's folds, not its own.
+            sample = replace(sample, metadata=replace(sample.metadata, splitter={}))
+        scorer._fit_around(model, replace(sample, seed=scorer.random_state))
+    return scorer
+
+
+def predict_with_scorer(
+    model: Estimator, scorer: Estimator, X: Data, *, proba: bool = True
+) -> Predictions:
+    """The model's labels and the scorer's one column, in one pass if they share."""
+    score = score_source(scorer, X)
+    return describe_rows(model, X, score, score_name(scorer), proba=proba)[0]
+
+
+def score_source(scorer: Estimator, X: Data) -> BatchScore | Floats:
+    """How to score the shared classifier's batches; or else the scores of X."""
+    if shares_model(scorer) and type(scorer).transform is BaseScorer.transform:
+        return scorer._checked_scores
+    return transformer_scores(scorer, X)

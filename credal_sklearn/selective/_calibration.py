@@ -1,35 +1,40 @@
-"""The steps of a selective classifier's fit: split, fit, predict, check, calibrate."""
+"""The steps of a selective classifier's fit: split, fit, predict, check, calibrate.
+
+Where it is broken for certain, a promise is refused. Where it is in doubt, or has no
+proof, a caveat enters the certificate.
+"""
 
 from math import ceil
 from typing import Any, NamedTuple
 
 import numpy as np
 from sklearn.frozen import FrozenEstimator
+from sklearn.pipeline import Pipeline
 
-from .._crossfit import Sample
-from .._inputs.rows import take_rows
-from .._inputs.segments import group_segments
-from .._inputs.validation import encode_labels
-from .._messages.caller import warn_caller
-from .._messages.text import first_few, quote
-from .._meta.splits import Splits, one_of_each
-from .._typing import Ints, Labels
-from ..policies import (
-    Policy,
-    apply_policy,
-    certificate_of,
-    certifies,
-    compare_with_rows,
-    fit_policy,
-    refuse_weights,
-)
-from ..predictions import Predictions, classes_of
-from ._assumptions import check_groups, find_caveats
+from .._leaks.copies import count_made_copies
+from .._leaks.fingerprints import hash_rows
+from .._leaks.frozen import find_leak, fingerprints_of, frozen_parts
+from .._utils.crossfit import Sample, Splits, code_groups, one_of_each
+from .._utils.messages import first_few, quote, warn_caller
+from .._utils.rows import take_rows
+from .._utils.typing import Data, Estimator, Ints, Labels
+from .._utils.validation import encode_labels, group_segments
+from .._utils.wrappers import nesting, pipeline_steps
+from ..policies import Policy
+from ..policies._base import certifies, refuse_weights
+from ..policies._frozen import compare_with_rows
+from ..predictions import Predictions
+from ..predictions._batch import classes_of
 from ._holdout import Parts, choose_splits, fit_and_hold_out
-from ._labels import join_classes
+from ._parameters import join_classes
 
 _NOT_HELD_OUT = (
     "The policy was shown only a few training rows: it does not set promises = True."
+)
+
+_FOLDS = (
+    "It was certified on out-of-fold rows, and the model was then fitted again on all "
+    "rows, for which there is no proof."
 )
 
 
@@ -66,8 +71,7 @@ def calibrate(
 
     classes, metadata = _classes(fitted, sample.y), sample.metadata.take(rows)
     held_out = Predictions._join([part._with_classes(classes) for part in outputs])
-    fit_policy(
-        policy,
+    policy.fit(
         held_out._replace(
             segments=None if segments is None else segments[rows],
             _n_given=len(sample.y),
@@ -105,7 +109,7 @@ def keep_policy(
     if is_same_rows:
         caveats += find_caveats(fitted, sample, [], rows, type(policy).__name__.lower())
     policy.add_caveats(caveats)
-    if segments is not None and getattr(policy, "segments_", []) is None:
+    if segments is not None and policy.segments_ is None:
         warn_caller("segment_by has no effect: the frozen policy has no segments.")
     return Calibrated(fitted, slice(None), _classes(fitted, sample.y))
 
@@ -134,7 +138,7 @@ def _fit_without_holding_out(
         units = group_segments(segments)[1]
     known_first = np.argsort(encode_labels(sample.y, classes) < 0, kind="stable")
     rows = one_of_each(units, known_first)
-    fit_policy(policy, _show(fitted, sample, segments, rows), sample.y[rows])
+    policy.fit(_show(fitted, sample, segments, rows), sample.y[rows])
     policy.add_caveats([_NOT_HELD_OUT])
     return Calibrated(fitted, slice(None), classes)
 
@@ -150,7 +154,7 @@ def _check_after_all(
             "The calibration rows had weights, which a promise cannot count."
         )
     has_groups = sample.metadata.splitter.get("groups") is not None
-    if has_groups and "per_group" not in (certificate_of(policy) or {}):
+    if has_groups and "per_group" not in (policy.certificate_ or {}):
         caveats.append("Several calibration rows of a group may have been counted.")
     return caveats
 
@@ -172,7 +176,7 @@ def _warn_of_lost_segments(
     words = "No calibration row is in segment "
     words += first_few([quote(names[place]) for place in lost])
     rows = np.flatnonzero(np.isin(places, lost))
-    if apply_policy(policy, _show(fitted, sample, segments, rows)).abstained.all():
+    if policy.decide(_show(fitted, sample, segments, rows)).abstained.all():
         warn_caller(
             f"{words}, so all its rows will be referred. Give more of them, or join it "
             "to another segment."
@@ -184,3 +188,87 @@ def _classes(fitted: Parts, y: Labels) -> Labels:
     known = classes_of(fitted.model)
     joined = join_classes(known, np.unique(y))
     return known if isinstance(fitted.model, FrozenEstimator) else joined
+
+
+def check_groups(sample: Sample, splits: Splits, promise: str | None) -> None:
+    """Refuse, or without a promise warn of, a group on both sides of a split."""
+    if (groups := sample.metadata.splitter.get("groups")) is None:
+        return
+    codes = code_groups(groups, len(sample.y))
+    shared = (len(np.intersect1d(codes[a], codes[b])) for a, b in splits)
+    if n_shared := max(shared, default=0):
+        _object(
+            promise,
+            f"cv puts {n_shared} of the groups on both sides of a split. Leave cv out, "
+            "or give a fraction, a number of folds or a splitter such as GroupKFold.",
+        )
+
+
+def find_caveats(
+    fitted: Parts, sample: Sample, splits: Splits, rows: Ints, promise: str | None
+) -> list[str]:
+    """Sentences on why the promise is not exact; ``splits`` are those that trained."""
+    caveats = [_FOLDS] if len(splits) > 1 else []
+    for part in fitted.model, fitted.scorer:
+        if (leak := find_leak(part, sample.X, sample.y, rows)) is None:
+            continue
+        if leak.is_certain:
+            _object(
+                promise,
+                f"the calibration rows are not new: {leak.finding}. Give other rows.",
+            )
+            return caveats
+        if promise:
+            caveats.append(f"Some calibration rows may not be new: {leak.finding}.")
+            warn_caller(caveats[-1])
+    if promise and (copies := _find_copies(fitted, sample, splits, rows)):
+        caveats.append(copies)
+        warn_caller(
+            f"{copies} Unless future rows repeat as often, the promise is void. Drop "
+            "the copies, resample inside the classifier's own Pipeline, or give groups."
+        )
+    return caveats
+
+
+def _find_copies(
+    fitted: Parts, sample: Sample, splits: Splits, rows: Ints
+) -> str | None:
+    splits = splits or [(rows[:0], rows)]
+    counts = count_made_copies(sample.X, sample.y, splits)
+    if not any(counts[1:]) and (X := _without_ids(fitted.model, sample.X)) is not None:
+        counts = count_made_copies(X, sample.y, splits)
+    for whole in fitted.model, fitted.scorer:
+        for part, X in frozen_parts(whole, sample.X):
+            if not counts.of_training and (memory := fingerprints_of(part)):
+                found = count_made_copies(X, sample.y, [(rows[:0], rows)], memory)
+                counts = found if found.of_training else counts
+    if counts.of_training:
+        return (
+            f"{counts.of_training} of {counts.checked} calibration rows are copies of "
+            "training rows, as after duplicating or oversampling."
+        )
+    if counts.of_each_other:
+        return (
+            f"{counts.of_each_other} of {counts.checked} calibration rows are copies "
+            "of other calibration rows, as after duplicating or oversampling."
+        )
+    return None
+
+
+def _without_ids(model: Estimator, X: Data) -> Data | None:
+    """X after the first step of a Pipeline that makes many of its rows equal."""
+    pipeline = next((m for m in nesting(model) if isinstance(m, Pipeline)), None)
+    if pipeline is None:
+        return None
+    counts = []
+    for _, seen in pipeline_steps(pipeline, X):
+        counts.append(len(np.unique(hash_rows(seen))))
+        if counts[-1] < 0.95 * counts[0]:
+            return seen
+    return None
+
+
+def _object(promise: str | None, problem: str) -> None:
+    if promise:
+        raise ValueError(f"{promise} cannot be promised: {problem}")
+    warn_caller(f"The threshold is unreliable: {problem}")

@@ -12,51 +12,47 @@ from sklearn.utils.metadata_routing import MetadataRouter
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
-from .._crossfit import Sample
-from .._familiarity import Familiarity
-from .._inputs.columns import copy_input_attributes, copy_input_tags, in_fitted_order
-from .._inputs.fingerprints import hash_rows, remember
-from .._inputs.rows import Arrays, as_indexable, map_chunks
-from .._inputs.validation import (
+from .._leaks.fingerprints import hash_rows, remember
+from .._utils.arrays import spread_columns
+from .._utils.crossfit import Sample
+from .._utils.frames import copy_input_attributes, copy_input_tags, in_fitted_order
+from .._utils.metadata import make_router, route
+from .._utils.rows import Arrays, as_indexable, map_chunks
+from .._utils.storage import VersionedMixin
+from .._utils.typing import Bools, Data, Estimator, Floats, Ints, Labels, Seed
+from .._utils.validation import (
     atomic_fit,
     check_fitted,
     check_number,
     check_training_data,
     places_among,
 )
-from .._meta.metadata import make_router, route
-from .._numeric.arrays import spread_columns
-from .._typing import Bools, Data, Estimator, Floats, Ints, Labels, Seed
 from ..decisions import get_rule
 from ..metrics import accuracy_rejection_auc
-from ..policies import (
-    Certificate,
-    Policy,
-    apply_policy,
-    certificate_of,
-    menu_caveats,
-    says_the_same,
-    seal,
-)
-from ..predictions import (
+from ..policies import Certificate, Policy
+from ..policies._certificate import menu_caveats
+from ..predictions import Decisions, Predictions
+from ..predictions._batch import (
     BaseSelective,
-    Decisions,
-    Predictions,
     classes_of,
     is_credal,
-    is_transformer,
     map_batches,
     unwrap_classifier,
 )
-from ..scorers import as_scorer, or_default, predict_with_scorer, shares_model
-from ..sets import CredalSet, EmbeddedCredalSet
+from ..predictions._details import is_transformer
+from ..scorers._base import or_default
+from ..scorers._uncertainty import as_scorer, predict_with_scorer, shares_model
+from ..sets import CredalSet
+from ..sets._derived import EmbeddedCredalSet
 from ._calibration import calibrate, check_reference, keep_policy
 from ._explanation import explain_rows, ranges_to_explain_by
 from ._holdout import Parts, unfamiliar
-from ._labels import choose_abstain_label, mark_abstentions
-from ._segments import read_segments
-from ._shorthand import RiskCertificate, choose_policy
-from ._stored import upgrade_state
+from ._parameters import (
+    choose_abstain_label,
+    choose_policy,
+    mark_abstentions,
+    read_segments,
+)
 
 
 def _wraps_credal_classifier(selective: "SelectiveClassifier") -> bool:
@@ -69,7 +65,7 @@ def _has_novelty(selective: "SelectiveClassifier") -> bool:
 
 
 class SelectiveClassifier(
-    ClassifierMixin, MetaEstimatorMixin, BaseEstimator, BaseSelective
+    VersionedMixin, ClassifierMixin, MetaEstimatorMixin, BaseEstimator, BaseSelective
 ):
     """A classifier that hands doubtful rows to a person, by a policy.
 
@@ -173,17 +169,6 @@ class SelectiveClassifier(
     array([ 0, -1])
     """
 
-    # For models that were stored before these existed.
-    policy: Policy | None = None
-    segment_by: Any = None
-    _segment_by: Any = None
-    _usual_ranges: Any = None
-    novelty: float | None = None
-    verbose = 0
-    _novelty: float | None = None
-    _familiarity: Familiarity | None = None
-    _certificate: Certificate | None = None
-
     def __init__(
         self,
         estimator: Estimator | None = None,
@@ -278,8 +263,6 @@ class SelectiveClassifier(
             result.parts
         )
         self.classes_, self.fitted_policy_, self.policy_ = result.classes, policy, name
-        self._is_plain_risk = self.risk is not None and self._segment_by is None
-        self._certificate = self._read_certificate()
         labels = np.union1d(self.classes_, y)
         self.abstain_label_ = choose_abstain_label(self.abstain_label, labels)
         copy_input_attributes(self.estimator_, self, X)
@@ -297,26 +280,12 @@ class SelectiveClassifier(
         It has the "promise" in words, and whether that is "exact": whether it has a
         proof for the rule as it is now. ``json.dumps`` takes it.
         """
-        now, shown = self._read_certificate(), self._certificate
-        # The same object while nothing has changed, so that a user's entries stay.
-        return shown if says_the_same(now, shown) else now
-
-    @certificate_.setter
-    def certificate_(self, certificate: dict[str, Any] | None) -> None:
-        self.fitted_policy_.certificate_, self._certificate = certificate, None
-        seal(self.fitted_policy_)
+        return self.fitted_policy_.certificate_
 
     @property
     def threshold_(self) -> float | Floats:
         """The highest uncertainty that is accepted, if the policy has one."""
         return self.fitted_policy_.threshold_  # type: ignore[attr-defined]
-
-    @threshold_.setter
-    def threshold_(self, threshold: float | Floats) -> None:
-        policy = self.fitted_policy_
-        if not hasattr(policy, "threshold_"):
-            raise AttributeError(f"{type(policy).__name__} has no threshold_ to set.")
-        policy.threshold_ = threshold
 
     def predict(self, X: Data) -> Labels:
         """Predict a class, or ``abstain_label_`` where the model abstains.
@@ -549,18 +518,6 @@ class SelectiveClassifier(
     def __sklearn_tags__(self) -> Tags:
         return copy_input_tags(or_default(self.estimator), super().__sklearn_tags__())
 
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        super().__setstate__(upgrade_state(state))
-        if (stored := state.get("certificate_")) is not None:
-            self._certificate = certificate = self.certificate_
-            for key, value in stored.items():  # A user may have added entries.
-                (certificate or {}).setdefault(key, value)
-
-    def _read_certificate(self) -> Certificate | None:
-        certificate = certificate_of(self.fitted_policy_)
-        is_short = certificate is not None and self._is_plain_risk
-        return RiskCertificate(certificate) if is_short else certificate
-
     def _own_transformer(self) -> Estimator | None:
         """The uncertainty, if it is fitted apart from the classifier."""
         apart = is_transformer(self.uncertainty) and not shares_model(self.uncertainty)
@@ -602,7 +559,7 @@ class SelectiveClassifier(
         policy, proba = self.fitted_policy_, self.fitted_policy_.uses_proba
 
         def decide(X: Data) -> Arrays:
-            return function(apply_policy(policy, self._predict_details(X, proba=proba)))
+            return function(policy.decide(self._predict_details(X, proba=proba)))
 
         return self._map_chunks(decide, X, proba)
 

@@ -4,24 +4,20 @@ from typing import Any
 
 import numpy as np
 
-from .._familiarity import Ranges, describe_by_ranges, fit_ranges
-from .._inputs.rows import Arrays, take_rows
-from .._inputs.validation import encode_labels
-from .._meta.wrappers import thaw
-from .._numeric.arrays import spread_columns
-from .._typing import Bools, Data, Estimator, Floats, Ints
+from .._utils.arrays import spread_columns
+from .._utils.rows import Arrays, take_rows
+from .._utils.typing import Bools, Data, Estimator, Floats, Ints
+from .._utils.validation import encode_labels
+from .._utils.wrappers import thaw
 from ..measures import aleatoric_predictive, epistemic_predictive
-from ..policies import Policy, apply_policy
-from ..predictions import (
-    Batch,
-    classes_of,
-    describe_rows,
-    is_credal,
-    last_classifier,
-    score_name,
-)
-from ..scorers import NoveltyScorer, score_source
-from ..sets import WidenedCredalSet
+from ..policies import Policy
+from ..predictions import Batch
+from ..predictions._batch import classes_of, is_credal, last_classifier
+from ..predictions._details import describe_rows, score_name
+from ..scorers import NoveltyScorer
+from ..scorers._uncertainty import score_source
+from ..sets._derived import WidenedCredalSet
+from ._familiarity.ranges import Ranges, describe_by_ranges, fit_ranges
 from ._holdout import Parts
 
 
@@ -46,7 +42,7 @@ def explain_rows(selective: Estimator, X: Data) -> dict[str, Any]:
     bounds = spread_columns(
         bounds, encode_labels(classes_of(model), classes), len(classes)
     )
-    decisions, grounds = apply_policy(policy, found), Policy.explain(policy, found)
+    decisions, grounds = policy.decide(found), Policy.explain(policy, found)
     referred, thresholds = decisions.abstained, np.asarray(grounds["threshold"])
     reasons, columns = list(grounds["reason"]), [None] * len(found)
 

@@ -6,19 +6,22 @@ import numpy as np
 from sklearn.frozen import FrozenEstimator
 from sklearn.utils import check_random_state
 
-from .._crossfit import Sample, cross_fit, fit_classifier, held_out_rows
-from .._familiarity import Familiarity, fit_familiarity
-from .._meta.splits import (
+from .._utils.crossfit import (
+    Sample,
     Splits,
     code_groups,
+    cross_fit,
+    fit_classifier,
+    held_out_rows,
     make_splits,
     one_of_each,
     stratified_holdout,
 )
-from .._typing import Bools, Data, Estimator, Ints
+from .._utils.typing import Bools, Data, Estimator, Ints
 from ..policies import Policy
 from ..predictions import Predictions
-from ..scorers import fit_scorer, learns_from_rows, predict_with_scorer
+from ..scorers._uncertainty import fit_scorer, learns_from_rows, predict_with_scorer
+from ._familiarity.score import Familiarity, fit_familiarity
 
 # The refitted model is more certain than those of the folds; with many, only a little.
 _N_FOLDS = 10

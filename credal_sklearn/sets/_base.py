@@ -2,15 +2,16 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
-from functools import wraps
+from functools import partial, wraps
 from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from .._compiled import part_of
-from .._numeric.arrays import as_finite, blocks, dot, ratio
-from .._typing import Floats, Ints
+from .._utils.arrays import as_finite, blocks, dot, ratio
+from .._utils.storage import VersionedMixin
+from .._utils.typing import Floats, Ints
 
 Rows: TypeAlias = slice | Ints
 SetT = TypeVar("SetT", bound="CredalSet")
@@ -34,7 +35,7 @@ def memoized(compute: Callable[[SetT], Floats]) -> Callable[[SetT], Floats]:
     return lookup
 
 
-class CredalSet(ABC):
+class CredalSet(VersionedMixin, ABC):
     """A batch of credal sets, one for each row, over the same classes.
 
     A new kind of set passes its shape to this constructor and implements
@@ -301,3 +302,29 @@ class _RowView(CredalSet):
             points[pending[turn]] = self._whole.minimizer(padded)[rows]
             pending = np.delete(pending, turn)
         return points
+
+
+def memoized_by_parts(
+    compute: Callable[[CredalSet], Floats], *, is_narrow: bool = False
+) -> Callable[[CredalSet], Floats]:
+    """Run ``compute`` on small pieces of a batch, and remember the result.
+
+    Narrow work holds a few numbers for each row and class, so it takes longer pieces.
+    """
+
+    @memoized
+    @wraps(compute)
+    def remembered(credal: CredalSet) -> Floats:
+        if credal.n_classes <= 2:  # These are closed forms in the batch's own bounds.
+            return compute(credal)
+        width = credal.n_classes if is_narrow else None
+        return credal._map_parts(compute, np.empty(len(credal)), width)
+
+    def lookup(credal: CredalSet) -> Floats:
+        check_credal(credal)
+        return remembered(credal).copy()
+
+    return lookup
+
+
+memoized_search = partial(memoized_by_parts, is_narrow=True)

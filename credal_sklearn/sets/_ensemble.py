@@ -8,9 +8,8 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from .._numeric.arrays import as_distributions, as_finite, blocks, ratio
-from .._numeric.sums import mix_rows
-from .._typing import Floats, Ints
+from .._utils.arrays import as_distributions, as_finite, blocks, mix_rows, ratio
+from .._utils.typing import Floats, Ints
 from ._base import CredalSet, Rows, memoized
 from ._prior import ImprecisePrior
 

@@ -6,10 +6,8 @@ from typing import Any
 import numpy as np
 
 from .._compiled import kernels
-from .._numeric.arrays import ratio
-from .._numeric.lazy import lazy
-from .._numeric.sums import ordered_dot, ordered_sum
-from .._typing import Floats, Ints
+from .._utils.arrays import lazy, ordered_dot, ordered_sum, ratio
+from .._utils.typing import Floats, Ints
 
 # Each level is set this much below the best value so far. At that value itself, the
 # rounding error of a likely member could outweigh all that unlikely ones have to gain.

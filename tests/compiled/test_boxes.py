@@ -8,8 +8,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 
 from credal_sklearn import CredalRandomForestClassifier
-from credal_sklearn._trees import boxes
-from credal_sklearn._trees.novelty import novelty_by_column, novelty_of
+from credal_sklearn.ensemble import _novelty as boxes
+from credal_sklearn.ensemble._novelty import novelty_by_column, novelty_of
 
 
 def table(rng, n_columns, form):

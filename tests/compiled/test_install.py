@@ -20,7 +20,7 @@ from concurrent.futures import ThreadPoolExecutor
 from sklearn.ensemble import RandomForestClassifier
 from credal_sklearn import CredalRandomForestClassifier, warm_up
 from credal_sklearn._compiled import kernels
-from credal_sklearn._trees.walk import find_leaves
+from credal_sklearn.ensemble._walk import find_leaves
 
 assert not sys.modules.get("numba"), "The import has loaded Numba."
 X = [[0], [1]]

@@ -9,10 +9,11 @@ from numpy.testing import assert_array_equal
 from sklearn.base import clone
 
 from credal_sklearn import CredalRandomForestClassifier, SelectiveClassifier, measures
-from credal_sklearn._numeric import sums
-from credal_sklearn._numeric.arrays import ratio
+from credal_sklearn._utils import arrays as sums
+from credal_sklearn._utils.arrays import ratio
 from credal_sklearn.decisions import maximality
-from credal_sklearn.sets import EnsembleCredalSet, ImprecisePrior
+from credal_sklearn.sets import EnsembleCredalSet
+from credal_sklearn.sets._prior import ImprecisePrior
 from tests.models import TREE_MODELS, for_each, outputs
 
 SHAPES = [(2, 2), (2, 3), (3, 4), (7, 2), (8, 5), (9, 3), (33, 12), (100, 6), (300, 3)]
@@ -159,7 +160,7 @@ def test_sums_that_are_spelt_out_give_the_same_bits(monkeypatch, on_both_paths):
 @pytest.mark.parametrize("n_keys", [*range(2, 20), 31, 32, 33, 64, 65, 100, 129, 1000])
 def test_the_network_sorts(n_keys, rng):
     numba = pytest.importorskip("numba")
-    from credal_sklearn._compiled import sorting
+    from credal_sklearn._compiled import lanes as sorting
 
     for n_first in {2, n_keys // 3 + 1, n_keys}:
         steps = sorting.network(n_keys, n_first)

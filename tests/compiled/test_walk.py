@@ -16,9 +16,9 @@ from sklearn.ensemble import (
 from sklearn.frozen import FrozenEstimator
 
 from credal_sklearn import CredalEnsembleClassifier
-from credal_sklearn._trees import walk
-from credal_sklearn._trees.leaves import forest_proba
-from credal_sklearn._trees.members import apply_trees
+from credal_sklearn._utils.ensembles import apply_trees
+from credal_sklearn.ensemble import _walk as walk
+from credal_sklearn.ensemble._leaves import forest_proba
 
 pytestmark = pytest.mark.usefixtures("path")
 FOREST = RandomForestClassifier(7, random_state=0)

@@ -2,7 +2,8 @@ import warnings
 
 import pytest
 
-from credal_sklearn.ensemble._stacking import boosting, kernel, trees
+from credal_sklearn.ensemble._stacking import boosting, kernel
+from credal_sklearn.ensemble._stacking import members as trees
 
 
 @pytest.fixture

@@ -4,7 +4,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.stats import entropy
 
 from credal_sklearn import measures
-from credal_sklearn.measures import _max_entropy
+from credal_sklearn.measures import _entropy as _max_entropy
 from credal_sklearn.measures._registry import get_measure
 from credal_sklearn.sets import EnsembleCredalSet, ProbabilityIntervals
 from tests import reference

@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.stats import binom
 
-from credal_sklearn.policies import Decisions, Policy, Risk
+from credal_sklearn.policies import Certificate, Policy, Risk
 
 
 class FixedSteps(Policy):
@@ -55,44 +55,33 @@ class FixedSteps(Policy):
 
 
 class All(Policy):
-    """Refers every row and lists every label, with its own fit and a plain dict."""
+    """Refers every row and lists every label, with a claim of its own kind."""
 
     promises = True
 
     def __init__(self, exact=True):
         self.exact = exact
 
-    def fit(self, predictions, y, *, sample_weight=None, groups=None):
-        self.seen_ = np.array(y)
-        self.certificate_ = {"promise": "Every list holds the truth."}
-        self.certificate_["exact"] = self.exact
-        return self
+    def calibrate(self, rows):
+        self.seen_ = np.array(rows.y)
+        claim = {"statement": "Every list holds the truth.", "exact": self.exact}
+        self.certificate_ = Certificate(claims=[claim])
 
-    def decide(self, predictions):
-        shape = len(predictions), len(predictions.classes)
-        return Decisions(
-            predictions.labels, np.ones(shape[0], int), np.ones(shape, int)
-        )
+    def apply_rule(self, predictions, segments):
+        return predictions.columns, np.ones(len(predictions), int), True
 
 
 class Wrapper(Policy):
     """Holds a Risk, and says nothing of it."""
 
-    def fit(self, predictions, y, *, sample_weight=None, groups=None):
-        self.inner_ = Risk(0.2).fit(predictions, y)
-        return self
+    def calibrate(self, rows):
+        self.inner_ = Risk(0.2).fit(rows.predictions, rows.y)
 
-    def decide(self, predictions):
-        return self.inner_.decide(predictions)
+    def apply_rule(self, predictions, segments):
+        return predictions.columns, self.inner_.decide(predictions).abstained, True
 
 
 class Copying(Wrapper):
-    def fit(self, predictions, y, *, sample_weight=None, groups=None):
-        self.certificate_ = dict(super().fit(predictions, y).inner_.certificate_)
-        return self
-
-
-class Delegating(Wrapper):
-    @property
-    def certificate_(self):
-        return self.inner_.certificate_ if hasattr(self, "inner_") else None
+    def calibrate(self, rows):
+        super().calibrate(rows)
+        self.certificate_ = self.inner_.certificate_

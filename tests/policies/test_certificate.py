@@ -155,10 +155,6 @@ class Hoarding(FixedSteps):
         self.notes_.itself = self.notes_
         self.odd_ = np.array([[1], [2, 3], object()], dtype=object)
 
-    def fit(self, predictions, y):
-        super().fit(predictions, y).n_rows_ = len(y)
-        return self
-
 
 @pytest.mark.parametrize(
     "edit",

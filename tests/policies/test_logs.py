@@ -19,7 +19,7 @@ from credal_sklearn.policies import (
     Shortlist,
     Threshold,
 )
-from credal_sklearn.policies._cheapest import CheapestThreshold
+from credal_sklearn.policies._threshold import CheapestThreshold
 from tests.policies.population import make_population
 
 ROUTES = [lambda p: p, lambda p: p.astype("f4"), lambda p: p.round(6)]

@@ -9,7 +9,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.special import softmax
 
 from credal_sklearn import Predictions
-from credal_sklearn.policies import Decisions, Risk
+from credal_sklearn.policies import Risk
+from credal_sklearn.predictions import Decisions
 
 PROBA = np.array([[0.7, 0.2, 0.1], [0.1, 0.3, 0.6], [0.25, 0.5, 0.25]])
 LOGITS = np.array([[2.0, -1.0, 0.5], [0.1, 3.0, 0.2]])

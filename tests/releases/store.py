@@ -251,6 +251,9 @@ def behaviour(name, objects, X, y):
         said["has a reason"] = [r is not None for r in thing.explain(X)["reason"]]
     if name.startswith("risk"):
         said |= {f"certificate {key}": thing.certificate_[key] for key in CERTIFIED}
+        # JSON has no -inf, so a threshold that accepts no row is None there.
+        thresholds = np.array(said["certificate threshold"], dtype=float)
+        said["certificate threshold"] = np.nan_to_num(thresholds, nan=-np.inf)
     return said | {"parameters": sorted(thing.get_params())}
 
 
@@ -300,7 +303,7 @@ def main():
         f"{json.dumps(k)}: {json.dumps(v)}" for k, v in public_signatures().items()
     )
     text = "{\n" + ",\n".join(lines) + "\n}\n"
-    (FOLDER / f"{cs.__version__}-signatures.json").write_text(text, encoding="utf-8")
+    (FOLDER / "signatures.json").write_text(text, encoding="utf-8")
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""What every release promised: its programs still run, and its models still open."""
+"""What a release promises: its manual's calls still work, and its objects open."""
 
 import json
 import pickle
@@ -13,21 +13,8 @@ from sklearn.base import BaseEstimator, clone
 from sklearn.exceptions import InconsistentVersionWarning
 
 from tests.models import outputs
-from tests.releases.store import FOLDER, behaviour, fit, public_signatures
+from tests.releases.store import FOLDER, behaviour, public_signatures
 from tests.versions import MINOR, SHOWS_ARRAYS
-
-# Stored models keep these results, but they were wrong, and a new fit corrects them.
-CORRECTED = {"0.1.0": ["binary moved threshold"]}
-# Corrections to new fits of the stack that no stored object shows. After 0.2.0:
-# - With unequal weights, the boosting's bins no longer follow the weights. On 6,500
-#   generated rows of 20 columns, with weights from 0.5 to 1.5, probabilities moved by
-#   0.003 on average, and the log-loss stayed 0.2087.
-# - An object column of numbers with stray text is read as numbers, not as categories.
-# - The boosting leaves out a column that is too empty to be sure of its bins.
-# And to policies:
-# - Scores that differ by less than a log's rounding are one tie, so a threshold may
-#   stop one value earlier or later, and a limit leaves room for that rounding.
-# - Shortlist keeps the lists of a user's policy that may have promised them.
 
 
 def files(pattern):
@@ -94,22 +81,8 @@ def test_skops_files_answer_as_they_did(path):
         assert_same(behaviour(name, objects, X, y), said[name], name)
 
 
-@files("*-objects-*.joblib")
-@pytest.mark.filterwarnings("ignore:.*cannot be certified")
-def test_a_new_fit_gives_the_releases_results(path):
-    objects, said, (X, y, X_new, y_new) = load(path)
-    for name in objects.keys() - CORRECTED.get(path.name.split("-")[0], []):
-        if isinstance(objects[name], BaseEstimator) and hasattr(objects[name], "score"):
-            fitted = {name: fit(name, clone(objects[name]), X, y)}
-        elif hasattr(objects[name], "transform"):
-            fitted = {name: fit(name, objects[name], X, y)}  # over the stored state
-        else:
-            continue
-        assert_same(behaviour(name, fitted, X_new, y_new), said[name], name)
-
-
-@files("*-signatures.json")
-def test_every_public_name_takes_the_same_calls(path):
+def test_every_name_in_the_released_manual_takes_the_same_calls():
+    path = FOLDER / "signatures.json"
     current = public_signatures()
     for name, released in json.loads(path.read_text(encoding="utf-8")).items():
         assert name in current

@@ -10,7 +10,7 @@ from sklearn.metrics import roc_auc_score
 from sklearn.naive_bayes import GaussianNB
 
 from credal_sklearn import CredalRandomForestClassifier, ErrorScorer
-from credal_sklearn.scorers import _opinions
+from credal_sklearn.scorers import _error_features as _opinions
 
 
 @pytest.mark.parametrize(

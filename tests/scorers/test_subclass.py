@@ -27,11 +27,9 @@ class FromClassMean(BaseScorer):
         return np.abs(batch.X - self.means_[batch.columns]).sum(axis=1)
 
 
-class InScikitLearnsWay(BaseScorer):
-    def fit(self, X, y):
-        super().fit(X, y)
+class WithItsOwnTransform(BaseScorer):
+    def learn(self, X, y, sample_weight):
         self.offset_ = len(y)
-        return self
 
     def transform(self, X):
         return self.offset_ - self.estimator_.predict_proba(X).max(
@@ -39,7 +37,7 @@ class InScikitLearnsWay(BaseScorer):
         )
 
 
-@pytest.mark.parametrize("kind", [Gini, FromClassMean, InScikitLearnsWay])
+@pytest.mark.parametrize("kind", [Gini, FromClassMean, WithItsOwnTransform])
 def test_it_scores_alike_alone_and_sharing_a_model(data, kind):
     X, y, X_new = data
     model = make_pipeline(StandardScaler(), GaussianNB())
@@ -63,7 +61,7 @@ def test_learn_sees_x_as_the_batches_do(data):
 
 @pytest.mark.parametrize(
     ("kind", "n_calibration"),
-    [(Gini, 200), (FromClassMean, 60), (InScikitLearnsWay, 60)],
+    [(Gini, 200), (FromClassMean, 60), (WithItsOwnTransform, 60)],
 )
 def test_one_that_learns_is_kept_from_the_calibration_rows(
     population, kind, n_calibration
@@ -87,3 +85,13 @@ def test_mistakes_in_a_subclass_are_named(data):
         Total(GaussianNB()).fit_transform(*data[:2])
     with pytest.raises(NotImplementedError, match="must implement score_batch"):
         BaseScorer(GaussianNB()).fit_transform(*data[:2])
+
+
+def test_a_subclass_with_its_own_fit_is_told_to_write_learn(data):
+    class Old(Gini):
+        def fit(self, X, y):
+            return self
+
+    for fit in Old().fit_transform, SelectiveClassifier(uncertainty=Old()).fit:
+        with pytest.raises(TypeError, match="Old must not define fit. Write learn"):
+            fit(*data[:2])

@@ -19,16 +19,14 @@ from credal_sklearn.policies import (
     Certificate,
     Conformal,
     Coverage,
-    Decisions,
     Joint,
-    Policy,
     Recall,
     Risk,
     RiskMenu,
     Shortlist,
     Threshold,
 )
-from tests.policies.outside import All, Copying, Delegating, FixedSteps, Wrapper
+from tests.policies.outside import All, Copying, FixedSteps, Wrapper
 
 BOTH = pytest.mark.parametrize("policy", [Risk(0.09), FixedSteps(0.1)], ids=repr)
 
@@ -96,9 +94,7 @@ def test_explain_gives_its_own_reason_and_threshold(rows, policy):
     assert all("above the limit of" in r for r in filter(None, table["reason"]))
 
 
-@pytest.mark.parametrize(
-    "policy", [Risk(0.2), All(), Copying(), Delegating()], ids=repr
-)
+@pytest.mark.parametrize("policy", [Risk(0.2), All(), Copying()], ids=repr)
 def test_an_edit_of_the_fitted_policy_reaches_the_model(rows, policy):
     model = fit(rows, policy, cv=0.3)
     assert isinstance(model.certificate_, Certificate)
@@ -108,7 +104,7 @@ def test_an_edit_of_the_fitted_policy_reaches_the_model(rows, policy):
     assert not model.certificate_["exact"]
 
 
-@pytest.mark.parametrize("policy", [Wrapper(), Copying(), Delegating()], ids=repr)
+@pytest.mark.parametrize("policy", [Wrapper(), Copying()], ids=repr)
 def test_a_promise_inside_a_wrapper_is_checked_too(rows, policy):
     for model, words in [
         (fit(rows, policy, cv=3), "out-of-fold"),
@@ -135,41 +131,36 @@ def test_a_promise_gets_true_held_out_labels_even_if_it_needs_none(rows):
     assert "only a few training rows" in model.certificate_["caveats"][0]
 
 
-def test_a_users_decisions_are_coerced_or_refused(rows):
+def test_a_users_flags_may_be_integers(rows):
     model = fit(rows, All())
     assert (model.predict(rows[0]) == -1).all()
     assert set(model.explain(rows[0][:5])["reason"]) == {"referred by All"}
-    for decisions, message in [
-        (Decisions([0], [False], [[True] * 3]), "must decide on 2 rows and 3 classes"),
-        (Decisions([0, 7], [0, 0], None), "not among the classes"),
-    ]:
-        model.fitted_policy_.decide = lambda found, decisions=decisions: decisions
-        with pytest.raises(ValueError, match=message):
-            model.predict(rows[0][:2])
 
 
-def test_a_subclass_is_not_given_reasons_for_rows_that_it_adds(rows):
-    class Wary(Risk):
-        def decide(self, predictions):
-            found = super().decide(predictions)
-            return Decisions(found.labels, found.abstained | (found.labels == 0), None)
+@pytest.mark.parametrize(
+    ("member", "message"),
+    [
+        ("fit", "Old must not define fit. Write calibrate"),
+        ("decide", "Old must not define decide. Write apply_rule"),
+        ("certificate_", "Old must not define certificate_. Set it in calibrate"),
+    ],
+)
+def test_a_subclass_that_bypasses_the_checks_is_told_what_to_write(
+    rows, member, message
+):
+    policy = type("Old", (Risk,), {member: lambda self, *arguments: self})(0.2)
+    for outer in policy, Joint([policy]), Shortlist(policy), FrozenEstimator(policy):
+        with pytest.raises(TypeError, match=message):
+            fit(rows, outer)
 
-    table = fit(rows, Wary(0.2)).explain(rows[0][:99])
-    is_added = (table["label"] == 0) & (table["score"] <= table["threshold"])
-    assert set(np.array(table["reason"])[is_added]) == {"referred by Wary"}
 
+def test_a_plain_dict_is_no_certificate(rows):
+    class Plain(All):
+        def calibrate(self, rows):
+            self.certificate_ = {"promise": "Few are wrong.", "exact": True}
 
-def test_no_warning_of_a_lost_segment_that_the_policy_answers(rows):
-    class Blind(Policy):
-        def fit(self, predictions, y):
-            return self
-
-        def decide(self, predictions):
-            return Decisions(predictions.labels, predictions.uncertainty > 0.9, None)
-
-    X, cv = np.c_[rows[0], np.arange(3000) < 3], [(np.arange(99), np.arange(99, 999))]
-    model = fit((X, rows[1]), Blind(), segment_by=-1, cv=cv)
-    assert not model.predict_abstention(X[:3]).any()
+    with pytest.raises(TypeError, match=r"got dict.*rows\.certify"):
+        fit(rows, Plain())
 
 
 def test_a_confidence_with_no_promise_is_not_ignored_in_silence(data):
@@ -185,7 +176,7 @@ def test_a_frozen_policy_is_kept_as_it_is(rows, frozen, data):
     assert_array_equal(
         model.predict_abstention(rows[0]), chosen.decide(logged).abstained
     )
-    model.threshold_ = 1
+    model.fitted_policy_.threshold_ = 1
     assert chosen.certificate_["exact"]
     with pytest.warns(UserWarning, match="chosen from a menu will be fitted again"):
         assert not fit(rows, chosen, frozen).certificate_["exact"]
@@ -233,11 +224,12 @@ def test_a_frozen_policy_is_held_against_the_rows_that_it_is_given(rows, frozen)
             assert not fit(rows, FrozenEstimator(policy), other).certificate_["exact"]
 
 
-def test_a_users_entry_stays_in_the_models_certificate(data):
-    model = SelectiveClassifier(GaussianNB(), risk=0.5, random_state=0).fit(*data[:2])
-    model.certificate_["signed"] = "by the board"
-    assert pickle.loads(pickle.dumps(model)).certificate_["signed"] == "by the board"
-    assert "signed" not in model.fit(*data[:2]).certificate_
+def test_an_edit_of_a_certificate_does_not_reach_the_model(rows):
+    model = fit(rows, Risk(0.3, per_class=True))
+    before, edited = pickle.loads(pickle.dumps(model.certificate_)), model.certificate_
+    edited["signed"], edited["threshold"][0] = "by the board", 1
+    edited["claims"][0]["bound"] = 0
+    assert model.certificate_ == before
 
 
 def test_a_frozen_promise_for_groups_is_held_against_the_rows_too(rows, frozen):
@@ -266,37 +258,13 @@ def test_an_unlucky_calibration_does_not_belie_a_promise_on_average(rows, frozen
     assert min(held) < 0.85
 
 
-@pytest.mark.parametrize("own_words", [False, True])
-def test_an_assigned_certificate_is_tied_to_the_rule(rows, own_words):
+def test_a_certificate_cannot_be_assigned_after_the_fit(rows):
     model = fit(rows, Risk(0.15))
-    kept = {"promise": "Few.", "exact": True} if own_words else model.certificate_
-    model.certificate_ = {**kept, "owner": "me"}
-    assert (model.certificate_["exact"], model.certificate_["owner"]) == (True, "me")
-    model.threshold_ = 1.0
+    earlier, model.fitted_policy_.threshold_ = model.certificate_, 1.0
+    for owner in model, model.fitted_policy_, fit(rows, Coverage(0.5)).fitted_policy_:
+        with pytest.raises(AttributeError, match="certificate_"):
+            owner.certificate_ = earlier
     assert not model.certificate_["exact"]
-
-
-def test_assigning_an_earlier_copy_does_not_undo_an_edit(rows):
-    policy = fit(rows, Risk(0.15)).fitted_policy_
-    earlier, policy.threshold_ = dict(policy.certificate_), 1.0
-    policy.certificate_ = earlier
-    assert not policy.certificate_["exact"]
-
-
-def test_a_certificate_that_exists_only_after_fit(rows):
-    class Forwarding(Policy):
-        promises, makes_lists = True, False
-        certificate_ = property(lambda self: self.inner_.certificate_)
-
-        def fit(self, predictions, y):
-            self.inner_ = Risk(0.09).fit(predictions, y)
-            return self
-
-        def decide(self, predictions):
-            return self.inner_.decide(predictions)
-
-    for policy in Forwarding(), Shortlist(Forwarding(), 0.8):
-        assert fit(rows, policy).certificate_["exact"]
 
 
 def test_a_policy_may_have_another_use_for_the_name_explain(rows):

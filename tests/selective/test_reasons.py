@@ -147,5 +147,5 @@ def test_a_confidence_is_spoken_of_as_one():
 
 def test_a_threshold_that_was_set_is_not_said_to_be_needed(data):
     model = SelectiveClassifier(GaussianNB(), risk=0.5, random_state=0).fit(*data[:2])
-    model.threshold_ = 0
+    model.fitted_policy_.threshold_ = 0
     assert all(r.endswith("limit of 0") for r in model.explain(data[2])["reason"])

@@ -18,7 +18,7 @@ from credal_sklearn import (
     SelectiveClassifier,
     predict_details,
 )
-from credal_sklearn.policies import Conformal, Recall, Threshold
+from credal_sklearn.policies import Conformal, Threshold
 
 FOREST = CredalRandomForestClassifier(8, random_state=0)
 
@@ -55,13 +55,13 @@ def test_logs_serve_where_they_give_the_same_score(estimator, measure, data):
 def test_a_changed_threshold_voids_the_certificate(data):
     X, y, X_new = data
     model = selective(risk=0.5).fit(X, y)
-    model.threshold_ = 0.0
+    model.fitted_policy_.threshold_ = 0.0
     assert model.predict_abstention(X_new).all()
     for certificate in model.certificate_, model.fitted_policy_.certificate_:
         assert not certificate["exact"]
         assert "threshold has been changed" in json.dumps(certificate)
-    with pytest.raises(AttributeError, match="Recall has no threshold_"):
-        selective(policy=Recall(0.5)).fit(X, y).threshold_ = 0.0
+    with pytest.raises(AttributeError, match="threshold_.*no setter"):
+        model.threshold_ = 1.0
 
 
 def test_thresholds_in_a_series_go_by_name():

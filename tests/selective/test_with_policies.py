@@ -33,7 +33,6 @@ from credal_sklearn.policies import (
     Conformal,
     Cost,
     Coverage,
-    Decisions,
     Policy,
     Recall,
     Risk,
@@ -45,13 +44,12 @@ from tests.models import FOREST
 
 
 class AboveMedian(Policy):
-    def fit(self, predictions, y, *, sample_weight=None, groups=None):
-        self.median_ = np.median(predictions.uncertainty)
-        return self
+    def calibrate(self, rows):
+        self.median_ = np.median(rows.predictions.uncertainty)
 
-    def decide(self, predictions):
+    def apply_rule(self, predictions, segments):
         abstained = predictions.uncertainty > self.median_
-        return Decisions(predictions.labels, abstained, predictions.proba > 0.1)
+        return predictions.columns, abstained, predictions.proba > 0.1
 
 
 POLICIES = [
@@ -106,7 +104,7 @@ def test_short_forms_are_the_policies(data, short, policy):
     assert json.dumps(one.certificate_, allow_nan=False) == json.dumps(
         other.certificate_
     )
-    one.threshold_ = -np.inf * np.ones_like(one.threshold_)
+    one.fitted_policy_.threshold_ = -np.inf * np.ones_like(one.threshold_)
     assert one.predict_abstention(data[2]).all()
 
 

@@ -14,10 +14,15 @@ from sklearn.utils import Bunch, Tags, check_random_state, check_scalar, get_tag
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from ..._base import BaseCredalClassifier
-from ..._crossfit import Sample
-from ..._inputs.columns import column_names
-from ..._inputs.rows import Arrays, count_rows, map_chunks
-from ..._inputs.validation import (
+from ..._leaks.copies import find_originals
+from ..._leaks.frozen import find_leak
+from ..._utils.crossfit import Sample
+from ..._utils.encoder import TableEncoder
+from ..._utils.ensembles import BYTES_PER_TREE
+from ..._utils.frames import column_names
+from ..._utils.rows import Arrays, count_rows, map_chunks
+from ..._utils.typing import Data, Estimator, Floats, Ints, Labels, Seed
+from ..._utils.validation import (
     as_labels,
     atomic_fit,
     check_fitted,
@@ -27,22 +32,14 @@ from ..._inputs.validation import (
     check_weights,
     encode_labels,
 )
-from ..._leaks.copies import find_originals
-from ..._leaks.frozen import find_leak
-from ..._tables.encoder import TableEncoder
-from ..._trees.novelty import ignorance
-from ..._trees.walk import BYTES_PER_TREE
-from ..._typing import Data, Estimator, Floats, Ints, Labels, Seed
-from ...sets import CredalSet, WidenedCredalSet
-from .folds import (
-    Plan,
-    blame,
-    fit_member,
-    make_plan,
-    member_proba,
-)
+from ...sets import CredalSet
+from ...sets._derived import WidenedCredalSet
+from .._novelty import ignorance
+from .folds import Plan, blame, fit_member, make_plan, member_proba
 from .members import (
+    N_TREES,
     Member,
+    NoveltyForest,
     TableMember,
     default_members,
     view,
@@ -50,7 +47,6 @@ from .members import (
 )
 from .params import NamedEstimatorsMixin
 from .pool import fit_pool, log_scores, pool_logits, pool_sets
-from .trees import N_TREES, NoveltyForest
 
 
 class CredalStackingClassifier(NamedEstimatorsMixin, BaseCredalClassifier):
@@ -149,7 +145,6 @@ class CredalStackingClassifier(NamedEstimatorsMixin, BaseCredalClassifier):
     """
 
     __metadata_request__fit: ClassVar = {"groups": True}
-    verbose = 0  # For stacks that were stored without it.
 
     def __init__(
         self,

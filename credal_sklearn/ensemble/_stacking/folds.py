@@ -9,12 +9,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from sklearn.frozen import FrozenEstimator
 
-from ..._crossfit import Sample, cross_fit, fit_classifier
-from ..._inputs.validation import as_labels, encode_labels
-from ..._meta.cloning import seeded_clone
-from ..._meta.splits import Splits, make_splits
-from ..._numeric.arrays import as_probabilities
-from ..._typing import Data, Estimator, Floats, Ints, Labels
+from ..._utils.arrays import as_probabilities
+from ..._utils.crossfit import Sample, Splits, cross_fit, fit_classifier, make_splits
+from ..._utils.typing import Data, Estimator, Floats, Ints, Labels
+from ..._utils.validation import as_labels, encode_labels
+from ..._utils.wrappers import seeded_clone
 from .members import Member
 
 # Held-out rows that settle a handful of weights, and how many of them must lie outside

@@ -10,14 +10,10 @@ from scipy.special import softmax
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils import check_random_state
 
-from ..._inputs.validation import check_weights
-from ..._numeric.arrays import blocks, dot
-from ..._ridge import (
-    fit_ridge,
-    standardize,
-)
-from ..._typing import Floats, Labels, Seed
-from .scaling import N_SCALING, robust_scaling, squash
+from ..._utils.arrays import blocks, dot
+from ..._utils.ridge import N_SCALING, fit_ridge, robust_scaling, squash, standardize
+from ..._utils.typing import Floats, Labels, Seed
+from ..._utils.validation import check_weights
 
 # The most rows that choose a kernel's constants.
 _N_PILOT = 700

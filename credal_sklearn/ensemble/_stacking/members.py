@@ -1,22 +1,31 @@
-"""Which members a stack has by default, and what each sees of the table."""
+"""A stack's default members, and the columns that each of them sees."""
 
 from typing import Any, NamedTuple, Self
 
 import numpy as np
+from scipy import sparse
+from scipy.special import expit, softmax
 from sklearn.base import BaseEstimator, ClassifierMixin, clone
+from sklearn.ensemble import ExtraTreesClassifier
+from sklearn.linear_model import LogisticRegression
 
-from ..._inputs.validation import check_weights
-from ..._tables.encoder import TableEncoder
-from ..._typing import Data, Estimator, Floats, Labels
+from ..._utils.crossfit import Splits
+from ..._utils.encoder import TableEncoder
+from ..._utils.ridge import robust_scaling, separations, squash, thin
+from ..._utils.typing import Data, Estimator, Floats, Labels, Seed
+from ..._utils.validation import check_weights
+from .._leaves import forest_proba
+from .._novelty import learn_novelty, novelty_of
+from .._walk import find_leaves
 from .boosting import Boosting, choose_styles
 from .kernel import Kernel
-from .linear import Linear
-from .scaling import separations
-from .trees import ExtraTrees
 
 # Past the first number of columns, the members that pay for each of them in each fold
 # get only the second.
 _MAX_WIDTH, _N_SCREENED = 1000, 100
+
+N_TREES = 100
+_MIN_ROWS_TO_KEEP_BAGS = 20_000
 
 
 class Member(NamedTuple):
@@ -120,3 +129,112 @@ def default_members(
             else Member(Boosting(encoder.n_codes_, style), coded)
         )
     return members
+
+
+class Linear(ClassifierMixin, BaseEstimator):
+    """Logistic regression, on columns whose tails are drawn in."""
+
+    def __init__(self, n_indicators: int = 0) -> None:
+        self.n_indicators = n_indicators
+
+    def fit(self, X: Any, y: Labels, sample_weight: Floats | None = None) -> Self:
+        if sparse.issparse(X):  # Centring would fill it.
+            largest = abs(X).max(axis=0).toarray().ravel().astype(float)
+            self.scaling_: Any = 1 / np.where(largest > 0, largest, np.inf)
+        else:
+            self.scaling_ = robust_scaling(thin(X), self.n_indicators)
+        weights = check_weights(sample_weight, len(y))
+        self.estimator_ = LogisticRegression(max_iter=5000, tol=3e-4)
+        self.estimator_.fit(self._place(X), y, sample_weight=weights / weights.mean())
+        self.classes_ = self.estimator_.classes_
+        return self
+
+    def predict_proba(self, X: Any) -> Floats:
+        # The estimator's own method would spend its time checking the table again.
+        logits = self._place(X) @ self.estimator_.coef_.T + self.estimator_.intercept_
+        if len(self.classes_) == 2:
+            return np.hstack([1 - expit(logits), expit(logits)])
+        return softmax(logits, axis=1)
+
+    def _place(self, X: Any) -> Any:
+        if sparse.issparse(X):
+            return X.multiply(self.scaling_).tocsr()
+        return squash(self.scaling_, X)
+
+
+class ExtraTrees(ClassifierMixin, BaseEstimator):
+    """Extra trees, which can predict their own training rows out of bag."""
+
+    def __init__(self, *, n_jobs: int | None = None, random_state: Seed = None) -> None:
+        self.n_jobs = n_jobs
+        self.random_state = random_state
+
+    def fit(self, X: Any, y: Labels, sample_weight: Floats | None = None) -> Self:
+        return self._grow(X, y, sample_weight, bootstrap=False)
+
+    def fit_held_out(self, X: Any, y: Labels, sample_weight: Floats | None) -> Floats:
+        """Fit, and give each row's probabilities by bagged trees that did not draw it.
+
+        The bags stand in for folds. Only a long table, which can spare a third of its
+        rows for each tree, keeps their trees.
+        """
+        self._grow(X, y, sample_weight, bootstrap=True)
+        proba = vars(self.estimator_).pop("oob_decision_function_")  # Not to be stored.
+        if len(y) < _MIN_ROWS_TO_KEEP_BAGS:
+            del self.estimator_  # One forest at a time.
+            self.fit(X, y, sample_weight)
+        return proba
+
+    def predict_proba(self, X: Any) -> Floats:
+        return forest_proba(self.estimator_, X)
+
+    def _grow(self, X: Any, y: Labels, weights: Floats | None, bootstrap: bool) -> Self:
+        self.estimator_ = ExtraTreesClassifier(
+            N_TREES,
+            max_features=max(1, int(min(X.shape[1] / 2, 3 * np.sqrt(X.shape[1])))),
+            min_samples_leaf=_leaf_size(len(y)),
+            bootstrap=bootstrap,
+            oob_score=bootstrap,
+            n_jobs=self.n_jobs,
+            random_state=self.random_state,
+        ).fit(X, y, weights)
+        self.estimator_.set_params(n_jobs=None)  # It is the rows that are shared out.
+        self.classes_ = self.estimator_.classes_
+        return self
+
+
+class NoveltyForest(BaseEstimator):
+    """Extra trees that only measure how far rows lie from their leaves' boxes."""
+
+    def __init__(
+        self, share: float, *, n_jobs: int | None = None, random_state: Seed = None
+    ) -> None:
+        self.share = share
+        self.n_jobs = n_jobs
+        self.random_state = random_state
+
+    def fit(self, X: Any, y: Labels, splits: Splits | None = None) -> Self:
+        """Find the usual distance on the splits, or else out of bag."""
+        forest = ExtraTreesClassifier(
+            N_TREES,
+            # Ordinary rows fall outside the box of one or two rows nearly as far as
+            # strange ones do.
+            min_samples_leaf=5,
+            bootstrap=True,
+            n_jobs=self.n_jobs,
+            random_state=self.random_state,
+        ).fit(X, y)
+        self._boxes, self.threshold_, self.scale_ = learn_novelty(
+            forest, X, y, np.ones(len(y), bool), self.share, splits
+        )
+        self.estimator_ = forest.set_params(n_jobs=None)
+        return self
+
+    def novelty(self, X: Any) -> Floats:
+        leaves = find_leaves(self.estimator_, X)
+        return novelty_of(self.estimator_, self._boxes, X, leaves)
+
+
+def _leaf_size(n_rows: int) -> int:
+    """Larger leaves keep the trees of a long table small."""
+    return 1 + min(n_rows // 20_000, 4)

@@ -10,8 +10,8 @@ from sklearn.utils.metadata_routing import (
     process_routing,
 )
 
-from ..._meta.metadata import Metadata, route_by_name
-from ..._typing import Estimator, Floats
+from ..._utils.metadata import Metadata, route_by_name
+from ..._utils.typing import Estimator, Floats
 
 
 class NamedEstimatorsMixin(BaseEstimator):

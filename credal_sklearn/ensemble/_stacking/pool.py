@@ -5,9 +5,10 @@ from scipy.linalg import block_diag
 from scipy.optimize import minimize
 from scipy.special import log_softmax, softmax
 
-from ..._numeric.arrays import blocks, dot
-from ..._typing import Bools, Floats, Ints
-from ...sets import BinaryLogOddsIntervals, CredalSet, PooledLogOddsIntervals
+from ..._utils.arrays import blocks, dot
+from ..._utils.typing import Bools, Floats, Ints
+from ...sets import CredalSet
+from ...sets._intervals import BinaryLogOddsIntervals, PooledLogOddsIntervals
 
 # Added to each probability, over the number of classes, so that no member has a veto.
 _FLOOR = 0.005

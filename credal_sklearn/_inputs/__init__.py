@@ -1,1 +1,0 @@
-"""Checking and reading what users give: rows, labels, segments and prices."""

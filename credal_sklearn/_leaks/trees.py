@@ -1,0 +1,82 @@
+"""Recognising the rows that trees were grown on, by how snugly they fill the leaves."""
+
+import numpy as np
+from sklearn.tree import DecisionTreeClassifier
+
+from .._utils.ensembles import BYTES_PER_TREE, apply_trees, drawn_rows, has_leaves
+from .._utils.rows import count_rows, map_chunks, take_rows
+from .._utils.typing import Data, Estimator, Ints, Labels
+from .._utils.validation import encode_labels, is_text
+
+_MAX_TREES = 32
+
+
+def holds_training_rows(
+    model: Estimator, X: Data, y: Labels, every: bool = False
+) -> bool:
+    """Whether nearly all the rows that a tree or forest was grown on are among these.
+
+    A leaf holds a training row of each class that it gives a share. Call such a pair a
+    cell. The training rows leave no cell empty. Fresh rows fall in as a mixture of
+    Poisson counts, whatever the data; so if f1 cells get one row and f2 get two, at
+    least f1² / (2 f2) get none, on average. With ``every``, no cell may be empty.
+    """
+    is_tree = isinstance(model, DecisionTreeClassifier)
+    if not (is_tree or has_leaves(model)) or is_text(y) != is_text(model.classes_):
+        return False
+    trees = [model] if is_tree else model.estimators_[:_MAX_TREES]
+    nodes = model.apply(X)[:, None] if is_tree else _first_nodes(model, X, len(trees))
+    truth = encode_labels(y, model.classes_)
+    known = np.flatnonzero(truth >= 0)
+    n_classes, cells = len(model.classes_), np.zeros(3)
+    alone = np.zeros(len(y), dtype=bool)
+    for tree, reached in zip(trees, nodes.T, strict=True):
+        node, column = np.nonzero(tree.tree_.value[:, 0])
+        column = column if is_tree else tree.classes_.astype(int)[column]
+        own = (node * n_classes + column)[tree.tree_.children_left[node] < 0]
+        keys = reached[known] * n_classes + truth[known]
+        places = np.searchsorted(own, keys).clip(max=len(own) - 1)
+        inside = own[places] == keys
+        counts = np.bincount(places[inside], minlength=len(own))
+        cells += np.bincount(counts, minlength=3)[:3]
+        alone[known[inside & (counts[places] == 1)]] = True
+    empty, single, double = cells
+    if every:
+        return not empty
+    share = min(single / (2 * double + 1), 1)
+    # One odd row can be alone in every tree, so the evidence is counted in rows.
+    evidence = share * alone.sum()
+    if evidence < 10:
+        return False
+    # A scaler that is fitted anew moves some training rows out of their cells. The
+    # more evidence there is, the nearer fresh rows keep to their bound.
+    return bool(empty <= share * single * np.clip(1 - 5 / evidence**0.5, 0.2, 0.7))
+
+
+def count_leading_training_rows(model: Estimator, X: Data) -> int:
+    """How many rows at the start of X are evidently a forest's training rows, or 0.
+
+    Their order is evidence even where the leaves are too large to show anything else.
+    One tree is asked, and only if it has too many leaves to be filled by chance.
+    """
+    if not (has_leaves(model) and (samples := drawn_rows(model))):
+        return 0
+    tree, drawn = model.estimators_[-1].tree_, samples[-1]
+    if tree.n_leaves < 8 or drawn.max() >= count_rows(X):
+        return 0
+    drawn = drawn if tree.n_node_samples[0] == len(drawn) else np.unique(drawn)
+    (nodes,) = map_chunks(
+        lambda X: (apply_trees(model, X)[:, -1],),
+        take_rows(X, drawn),
+        row_bytes=BYTES_PER_TREE * len(model.estimators_),
+    )
+    missing = tree.n_node_samples - np.bincount(nodes, minlength=tree.node_count)
+    return 0 if (missing[tree.children_left < 0] > 0).any() else int(drawn.max()) + 1
+
+
+def _first_nodes(ensemble: Estimator, X: Data, n_trees: int) -> Ints:
+    return map_chunks(
+        lambda X: (apply_trees(ensemble, X)[:, :n_trees],),
+        X,
+        row_bytes=BYTES_PER_TREE * len(ensemble.estimators_),
+    )[0]

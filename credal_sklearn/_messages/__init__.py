@@ -1,1 +1,0 @@
-"""Words for users: tables, lists, warnings and missing extras."""

@@ -1,1 +1,0 @@
-"""Arithmetic on arrays that gives a row the same result in any batch."""

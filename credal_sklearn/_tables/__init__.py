@@ -1,1 +1,0 @@
-"""Tables as users hold them, read column by column and turned into numbers."""

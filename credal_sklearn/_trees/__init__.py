@@ -1,1 +1,0 @@
-"""All that reads a fitted tree: leaves, evidence, boxes and the walks."""

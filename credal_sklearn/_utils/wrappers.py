@@ -1,0 +1,190 @@
+"""Unwrapping, cloning and relabelling the estimator inside a meta-estimator."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator, ClassifierMixin, clone
+from sklearn.frozen import FrozenEstimator
+from sklearn.pipeline import Pipeline
+from sklearn.utils import check_random_state
+from sklearn.utils.validation import check_is_fitted
+
+from .frames import copy_input_attributes
+from .typing import Data, Estimator, Floats, Labels, Seed
+
+_XGBOOSTS_REFUSAL = "Invalid classes inferred from unique values of `y`"
+_ABOUT_CLASS_ONE = ("recall", "precision", "f1", "average_precision", "jaccard")
+
+
+def unwrap(model: Estimator, X: Data) -> tuple[Estimator, Data]:
+    """Find the last step of a fitted model, and X as that step sees it.
+
+    Pipelines and searches pass on scikit-learn's own methods only. This reaches the
+    others, such as ``predict_interval`` and ``predict_abstention``.
+
+    Parameters
+    ----------
+    model : fitted estimator
+        Pipelines, searches and ``FrozenEstimator`` may be nested in any order.
+    X : array-like
+        Input for ``model``.
+
+    Returns
+    -------
+    estimator : estimator
+        The last step itself, not a copy.
+    X : array-like
+        X after the transformers that come before that step.
+
+    See Also
+    --------
+    predict_details : The predictions of any model, however it is wrapped.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_iris
+    >>> from sklearn.pipeline import make_pipeline
+    >>> from sklearn.preprocessing import StandardScaler
+    >>> from credal_sklearn import CredalRandomForestClassifier, unwrap
+    >>> X, y = load_iris(return_X_y=True)
+    >>> model = make_pipeline(StandardScaler(), CredalRandomForestClassifier(10))
+    >>> forest, scaled = unwrap(model.fit(X, y), X)
+    >>> forest.predict_interval(scaled).shape
+    (150, 3, 2)
+    """
+    *_, innermost = layers(model, X)
+    return innermost
+
+
+def layers(model: Estimator, X: Data) -> Iterator[tuple[Estimator, Data]]:
+    """The model and all that it wraps, outermost first, each with its own input."""
+    yield model, X
+    if (inner := _inner(model)) is not None:
+        if isinstance(model, Pipeline):
+            *_, (_, X) = pipeline_steps(model, X)
+        yield from layers(inner, X)
+
+
+def pipeline_steps(pipeline: Pipeline, X: Data) -> Iterator[tuple[Estimator, Data]]:
+    """Each step that acts on new rows, with its input."""
+    # A slice of the Pipeline would not do: it must end in a transformer with a state.
+    for _, step in pipeline.steps[:-1]:
+        # imbalanced-learn's samplers act in fit alone.
+        if not (step is None or isinstance(step, str) or hasattr(step, "fit_resample")):
+            yield step, X
+            X = step.transform(X)
+    yield pipeline.steps[-1][1], X
+
+
+def nesting(model: Estimator) -> list[Estimator]:
+    """The estimators of `layers`."""
+    inner = _inner(model)
+    return [model] if inner is None else [model, *nesting(inner)]
+
+
+def last_step(model: Estimator) -> Estimator:
+    """The estimator that `unwrap` finds."""
+    return nesting(model)[-1]
+
+
+def _inner(model: Estimator) -> Estimator | None:
+    if isinstance(model, FrozenEstimator):
+        return model.estimator
+    if isinstance(model, Pipeline):
+        return model.steps[-1][1]
+    if is_search(model):
+        check_is_fitted(
+            model,
+            "best_estimator_",
+            msg="This %(name)s has no best_estimator_. Fit it, with refit=True.",
+        )
+        return model.best_estimator_
+    return None
+
+
+def is_search(model: Estimator) -> bool:
+    """Whether this is a parameter search; their base class is not public."""
+    return hasattr(model, "estimator") and hasattr(model, "return_train_score")
+
+
+def thaw(model: Estimator) -> Estimator:
+    """What a ``FrozenEstimator`` holds; any other estimator as it is."""
+    return thaw(model.estimator) if isinstance(model, FrozenEstimator) else model
+
+
+def seeded_clone(estimator: Estimator, random_state: Seed) -> Estimator:
+    """Clone an estimator, and seed those of its parts that have no seed."""
+    estimator = clone(estimator)
+    if random_state is None:
+        return estimator
+    is_generator = isinstance(random_state, np.random.RandomState)
+    rng = check_random_state(random_state)
+    first: Any = rng.randint(2**31 - 1) if is_generator else random_state
+    unseeded = [
+        name
+        for name, value in estimator.get_params().items()
+        if name.rpartition("__")[2] == "random_state" and value is None
+    ]
+    # Different seeds, or the members of a voting ensemble could come out the same.
+    seeds = {name: (first + i) % 2**32 for i, name in enumerate(unseeded)}
+    estimator.set_params(**seeds)
+    return estimator
+
+
+def needs_ranks(model: Estimator, error: ValueError) -> bool:
+    """Whether a fit failed as XGBoost takes no labels but 0 to K-1, and ranks may do.
+
+    Only its refusal shows an XGBoost that a selector, a grid or a user's class holds.
+    A model with a parameter that names classes is never shown other labels.
+    """
+    return _XGBOOSTS_REFUSAL in str(error) and not _names_classes("", model)
+
+
+def _names_classes(name: str, value: Any) -> bool:
+    if name.endswith(("class_weight", "sampling_strategy")):
+        options = value if isinstance(value, list) else [value]
+        return not all(isinstance(option, str | float | None) for option in options)
+    if isinstance(value, list | tuple):  # Steps, or the options of a grid.
+        return any(_names_classes(name, item) for item in value)
+    if name.endswith("pos_label"):
+        return value is not None
+    if name.endswith("scoring") and isinstance(value, str):
+        return value in _ABOUT_CLASS_ONE
+    if hasattr(type(value), "get_params"):
+        value = value.get_params(deep=False)
+    return isinstance(value, Mapping) and any(
+        _names_classes(str(key), item) for key, item in value.items()
+    )
+
+
+class ConsecutiveLabels(ClassifierMixin, BaseEstimator):
+    """Show a classifier the rank of each label, and give the labels back."""
+
+    def __init__(self, estimator: Estimator) -> None:
+        self.estimator = estimator
+
+    def fit(self, X: Data, y: Labels, **params: Any) -> Self:
+        self.classes_, ranks = np.unique(y, return_inverse=True)
+        self.estimator_ = clone(self.estimator)
+        for name, pairs in params.items():
+            if name.rpartition("__")[2] == "eval_set" and pairs is not None:
+                params[name] = [(rows, self._rank(labels)) for rows, labels in pairs]
+        self.estimator_.fit(X, ranks, **params)
+        copy_input_attributes(self.estimator_, self, X)
+        return self
+
+    def _rank(self, labels: Labels) -> Labels:
+        """The ranks of labels to stop early by, unless they are ranks already."""
+        if set(np.ravel(labels).tolist()) <= set(self.classes_.tolist()):
+            return np.searchsorted(self.classes_, labels)
+        return labels
+
+    def predict(self, X: Data) -> Labels:
+        ranks = np.asarray(self.estimator_.predict(X))
+        # Under "multi:softprob", XGBoost gives two classes a column each.
+        ranks = ranks.argmax(axis=1) if ranks.shape[1:] == (2,) else ranks.ravel()
+        return self.classes_[ranks.astype(int)]
+
+    def predict_proba(self, X: Data) -> Floats:
+        return self.estimator_.predict_proba(X)

@@ -1,0 +1,240 @@
+"""The rows that calibrate a policy, and their cells: one a segment and class."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from .._leaks.fingerprints import hash_rows
+from .._utils.crossfit import code_groups, one_of_each
+from .._utils.messages import first_few, quote, warn_caller
+from .._utils.typing import Bools, Floats, Ints, Labels
+from .._utils.validation import (
+    as_flags,
+    as_labels,
+    check_weights,
+    encode_labels,
+    group_segments,
+)
+from ..predictions import Predictions
+from ..predictions._predictions import CONFIDENCE
+from ._certificate import Certificate
+from ._claims import BY_GROUP, plain, state
+from ._limits import UNROUNDED
+
+
+class Cell(NamedTuple):
+    """The rows of one segment, or of one class in it."""
+
+    segment: int
+    column: int  # 0 where the classes are not told apart
+    rows: Ints | slice
+    size: int
+    where: str  # " in segment 'north'", or nothing
+
+
+@dataclass(frozen=True, eq=False)
+class Calibration:
+    """The checked, labelled rows that `Policy.fit` hands to `Policy.calibrate`.
+
+    Parameters
+    ----------
+    predictions : Predictions
+        For rows that the model has not seen.
+    y : ndarray of shape (n_rows,)
+        The true labels.
+    truth : ndarray of shape (n_rows,)
+        Their places in ``predictions.classes``; -1 for a label that is no class.
+    weights : ndarray of shape (n_rows,)
+        Ones, unless ``sample_weight`` was given.
+    segments : ndarray of shape (n_rows,)
+        The place of each row's segment in ``segment_names``; 0 if there are none.
+    segment_names : list or None
+        The segments.
+    by_group : bool, default=False
+        Whether each row stands for a group.
+
+    See Also
+    --------
+    Policy : How to write a policy.
+
+    Examples
+    --------
+    >>> from credal_sklearn import Predictions
+    >>> from credal_sklearn.policies import Policy
+    >>> class Count(Policy):
+    ...     uses_proba = False
+    ...     def calibrate(self, rows):
+    ...         self.errors_ = [int(rows.wrong[c.rows].sum()) for c in rows.cells()]
+    >>> logged = Predictions.from_confidence([3, 1, 2], segments=["a", "b", "b"])
+    >>> Count().fit(logged, [True, False, False]).errors_
+    [0, 2]
+    """
+
+    predictions: Predictions
+    y: Labels
+    truth: Ints
+    weights: Floats
+    segments: Ints
+    segment_names: list[Any] | None
+    by_group: bool = False
+
+    def __len__(self) -> int:
+        return len(self.y)
+
+    @property
+    def wrong(self) -> Bools:
+        """Whether each row's predicted label is wrong."""
+        return self.predictions.columns != self.truth
+
+    def take(self, rows: Ints) -> "Calibration":
+        """Select some of the rows, among the same segments.
+
+        Parameters
+        ----------
+        rows : ndarray of int
+            Their positions.
+
+        Returns
+        -------
+        Calibration
+            Those rows.
+        """
+        names = "predictions", "y", "truth", "weights", "segments"
+        return replace(self, **{name: getattr(self, name)[rows] for name in names})
+
+    def cells(self, columns: Ints | None = None) -> list[Cell]:
+        """Sort the rows by segment, or by class within each segment.
+
+        Parameters
+        ----------
+        columns : ndarray of shape (n_rows,), default=None
+            Each row's class, such as ``truth`` or ``predictions.columns``.
+
+        Returns
+        -------
+        list of named tuples
+            Every cell, empty or not, with the places of its ``segment`` and its
+            ``column``, an index of its ``rows``, and their ``size``.
+        """
+        width = 1 if columns is None else len(self.predictions.classes)
+        names = self.segment_names
+        places = [""] if names is None else [f" in segment {quote(n)}" for n in names]
+        n_cells = len(places) * width
+        if n_cells == 1 and columns is None:
+            return [Cell(0, 0, slice(None), len(self), places[0])]
+        codes = self.segments
+        if columns is not None:
+            codes = np.where(columns < 0, n_cells, codes * width + columns)
+        # NumPy sorts narrow integers in linear time.
+        order = np.argsort(codes.astype(np.min_scalar_type(n_cells)), kind="stable")
+        ends = np.bincount(codes, minlength=n_cells)[:n_cells].cumsum()
+        return [
+            Cell(code // width, code % width, rows, len(rows), places[code // width])
+            for code, rows in enumerate(np.split(order, ends)[:n_cells])
+        ]
+
+    def certify(
+        self,
+        words: str,
+        confidence: float | None,
+        claims: Iterable[Mapping[str, Any]] = (),
+        **figures: Any,
+    ) -> Certificate:
+        """Write the certificate of a promise that was calibrated on these rows.
+
+        Parameters
+        ----------
+        words : str
+            What is promised, such as "at most 5% of the answered rows are wrong".
+        confidence : float or None
+            The probability that it holds, in all segments at once; None for on average.
+        claims : list of dict, default=()
+            The same as data; see `Certificate`. They need no statement or confidence.
+        **figures : dict
+            Other entries. Arrays become lists.
+
+        Returns
+        -------
+        Certificate
+            With the promise's assumptions, the classes, the score and the segments.
+        """
+        names = self.segment_names
+        statement = state(words, confidence, names) + BY_GROUP * self.by_group
+        statement += UNROUNDED * figures.get("unrounded", False)
+        shared = {"statement": statement, "confidence": confidence}
+        fields = {
+            "classes": self.predictions.classes,
+            "score": self.predictions.score_name,
+            **({} if names is None else {"segments": names}),
+            "confidence": confidence,
+            **({"per_group": True} if self.by_group else {}),
+            **figures,
+            "claims": [shared | dict(claim) for claim in list(claims) or [{}]],
+            "calibration": fingerprint(self),
+        }
+        return Certificate(plain(fields))
+
+
+def make_calibration(
+    predictions: Predictions,
+    y: ArrayLike,
+    sample_weight: ArrayLike | None = None,
+    groups: ArrayLike | None = None,
+) -> Calibration:
+    """Check the arguments of ``fit``, and keep one row of each of the ``groups``."""
+    labels = as_labels(y)
+    if len(labels) != len(predictions) or not len(labels):
+        raise ValueError(
+            "Found empty input or inconsistent numbers of samples: predictions has "
+            f"{len(predictions)} rows, and y has {len(labels)}."
+        )
+    if predictions.score_name == CONFIDENCE:
+        labels = as_flags(labels, "y, which says whether each answer was right,")
+    truth = encode_labels(labels, predictions.classes)
+    if not predictions._is_checked:
+        _warn_of_unknown_labels(labels[truth < 0], len(labels), predictions.classes)
+    names, segments = None, np.zeros(len(labels), dtype=np.intp)
+    if predictions.segments is not None:
+        names, segments = group_segments(predictions.segments)
+    n_given = predictions._n_given or len(labels)
+    rows = Calibration(
+        predictions._replace(_n_given=n_given, _is_checked=True),
+        labels,
+        truth,
+        check_weights(sample_weight, len(labels)),
+        segments,
+        names,
+        groups is not None,
+    )
+    if groups is None:
+        return rows
+    codes = code_groups(groups, len(labels))
+    return rows.take(np.sort(one_of_each(codes, shuffled(len(labels)))))
+
+
+def _warn_of_unknown_labels(unknown: Labels, n_rows: int, classes: Labels) -> None:
+    if unknown.size:
+        names = first_few([quote(label) for label in np.unique(unknown)])
+        warn_caller(
+            f"y holds {names} in {unknown.size} of {n_rows} rows, which is not among "
+            f"the classes {plain(classes)}. Such rows count as errors that no list can "
+            "hold, and nothing is promised for their class; Cost leaves them out. If "
+            "they only lack a label, drop them, provided that they are a random part."
+        )
+
+
+def fingerprint(rows: Calibration) -> str:
+    """Sixteen digits that stand for these rows, in whatever order."""
+    found = rows.predictions
+    if not len(rows):
+        return f"{0:016x}"
+    hashes = hash_rows(np.c_[found.uncertainty, found.columns, rows.truth])
+    return f"{int(hashes.astype(np.uint64).sum()):016x}"
+
+
+def shuffled(n_rows: int) -> Ints:
+    """An order that is the same in every fit, and owes nothing to the data."""
+    return np.random.default_rng(n_rows).permutation(n_rows)

@@ -1,0 +1,130 @@
+"""What all promises share: levels by class, their confidence, and their claims."""
+
+from collections.abc import Mapping, Sequence
+from math import ceil, log
+from typing import Any
+
+import numpy as np
+
+from .._utils.messages import quote
+from .._utils.typing import Floats, Labels
+from .._utils.validation import check_number
+
+ASSUMPTION = (
+    " Future rows must be drawn as those were: independently, from one population."
+)
+BY_GROUP = (
+    " A row here is one picked at random from a new group, so a large group counts no "
+    "more than a small one."
+)
+# Referring more rows, with every class on their lists, cannot break these.
+_SAFE_TO_REFER = ("recall", "list_coverage")
+
+
+def check_levels(levels: Any, name: str) -> None:
+    """Require a share, or a dict of them."""
+    if not isinstance(levels, Mapping):
+        check_number(levels, name, "(0, 1)")
+        return
+    if not levels:
+        raise ValueError(f"{name} must name at least one class; got {levels!r}.")
+    for label, level in levels.items():
+        check_number(level, f"{name}[{quote(label)}]", "(0, 1)")
+
+
+def levels_by_class(levels: Any, name: str, classes: Labels) -> Floats:
+    """The level of each class; NaN for one that a dict leaves out."""
+    if not isinstance(levels, Mapping):
+        return np.full(len(classes), float(levels))
+    found = np.full(len(classes), np.nan)
+    for label, level in levels.items():
+        columns = [column for column, known in enumerate(classes) if known == label]
+        if not columns:
+            raise ValueError(
+                f"{name} names {quote(label)}, which is not among the classes "
+                f"{plain(classes)}."
+            )
+        found[columns] = level
+    return found
+
+
+def least_rows(rate: float, confidence: float) -> int:
+    """How many rows, with no failure among them, show that failures are that rare."""
+    return max(ceil(log(1 - confidence) / log(1 - rate)), 1)
+
+
+def share_confidence(
+    confidence: float, sizes: Sequence[int], rates: Sequence[float]
+) -> float:
+    """The confidence that each cell needs for a promise to hold in all at once.
+
+    Given their sizes the cells are independent, so confidences multiply. One with too
+    few rows can pass no test, and takes no share.
+    """
+    pairs = zip(sizes, rates, strict=True)
+    n_tested = sum(size >= least_rows(rate, confidence) for size, rate in pairs)
+    return float(confidence) ** (1 / max(n_tested, 1))
+
+
+def percent(share: float) -> str:
+    return f"{100 * share:.10g}%"
+
+
+def state(words: str, confidence: float | None, segments: list[Any] | None) -> str:
+    """A claim's statement: its words, with the sense in which they hold."""
+    chance = "On average"
+    if confidence is not None:
+        chance = f"With probability at least {percent(confidence)}"
+    where = "" if segments is None else f", in each of the {len(segments)} segments"
+    return (
+        f"{chance} over the draw of the calibration rows{where}, {words}.{ASSUMPTION}"
+    )
+
+
+def cell_claims(
+    measure: str,
+    bounds: Any,
+    n_rows: Any,
+    n_failures: Any,
+    classes: Any,
+    segments: list[Any] | None,
+) -> list[dict[str, Any]]:
+    """A claim for each cell of these fitted tables that has a bound."""
+    per_class = np.ndim(n_rows) > (segments is not None)
+    labels, names = plain(classes) if per_class else [None], segments or [None]
+    shape = len(names), len(labels)
+    bounds = np.broadcast_to(np.array(bounds, dtype=float), shape)
+    counts = np.reshape(n_rows, shape)
+    failures = (
+        np.full(shape, None) if n_failures is None else np.reshape(n_failures, shape)
+    )
+    return [
+        {
+            "measure": measure,
+            "bound": bounds[cell],
+            "class": labels[cell[1]],
+            "segment": names[cell[0]],
+            "n_rows": counts[cell],
+            "n_failures": failures[cell],
+        }
+        for cell in np.ndindex(shape)
+        if not np.isnan(bounds[cell])
+    ]
+
+
+def survives_referrals(claim: Mapping[str, Any]) -> bool:
+    """Whether a claim is known to hold if more rows are referred; a ratio need not."""
+    return claim["measure"] in _SAFE_TO_REFER
+
+
+def plain(value: Any) -> Any:
+    """What strict JSON can hold: NaN and -inf become None, and inf becomes text."""
+    if isinstance(value, np.ndarray | np.generic):
+        value = (value.astype(str) if value.dtype.kind in "mM" else value).tolist()
+    if isinstance(value, list | tuple):
+        return [plain(item) for item in value]
+    if type(value) is dict:
+        return {str(key): plain(item) for key, item in value.items()}
+    if isinstance(value, float) and not np.isfinite(value):
+        return "inf" if value > 0 else None
+    return value if isinstance(value, str | int | float | dict | None) else str(value)

@@ -1,0 +1,92 @@
+"""Fitted thresholds and floors: their tables, and the rounding that they allow for."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from .._utils.typing import Bools, Estimator, Floats
+
+# What float32 may do to a score of up to 1; or six decimals, once they sum to 1 again.
+_ROUNDING = 3e-6
+# With many classes that sum is off by more: by up to this, for each.
+_HALF_DIGIT = 5e-7
+# More near neighbours than this are a score finer than rounding, and not one value.
+_MOST_FORMS = 16
+# Nearer than this to 0 or 1, rounding would swamp what an overconfident model tells.
+_EDGE = 1e-4
+
+UNROUNDED = (
+    " Its limits are finer than a log's rounding, so it must be given the scores "
+    "unrounded, and in the precision of the calibration rows."
+)
+
+
+def as_table(policy: Estimator, cells: ArrayLike, per_class: bool = False) -> Any:
+    """One value a cell, with an axis for any segments, and one for any classes."""
+    shape = [len(policy.classes_)] if per_class else []
+    shape = shape if policy.segments_ is None else [len(policy.segments_), *shape]
+    table = np.reshape(cells, shape)
+    return table if shape else table.item()
+
+
+def by_segment(policy: Estimator, table: Any) -> Floats:
+    """A fitted table, with the shape (n_segments, n_classes or 1)."""
+    values = np.asarray(table, dtype=float)
+    if not values.ndim:
+        return np.full((len(policy.segments_ or [None]), 1), values)
+    return values.reshape(len(policy.segments_ or [None]), -1)
+
+
+def in_full(policy: Estimator, table: Any) -> Floats:
+    """A fitted table, with the shape (n_segments, n_classes)."""
+    values = by_segment(policy, table)
+    return np.broadcast_to(values, (len(values), len(policy.classes_)))
+
+
+def rounding(scores: Floats, n_classes: int = 2) -> Floats:
+    """How far a log may move each score."""
+    in_float32 = 2 * np.finfo(np.float32).eps * np.abs(scores)
+    in_decimals = max(_ROUNDING, _HALF_DIGIT * (n_classes + 1))
+    return np.where(np.isinf(scores), 0, np.maximum(in_float32, in_decimals))
+
+
+def ends_tie(distinct: Floats) -> Bools:
+    """Which of these rising scores are the last form of their value."""
+    sizes = np.abs(distinct[:-1])
+    # Small scores, and confidences near 1, differ by their distance from that end.
+    apart = np.minimum(2 * rounding(sizes), np.minimum(sizes, np.abs(1 - sizes)) / 100)
+    is_last = np.append(np.diff(distinct) > apart, True)
+    n_forms = np.diff(np.flatnonzero(is_last), prepend=-1)
+    return is_last | np.repeat(n_forms > _MOST_FORMS, n_forms)
+
+
+def tolerance_above(thresholds: Floats, next_scores: Floats, n_classes: int) -> Floats:
+    """How far past a threshold a score still ties with it: never up to the next one."""
+    with np.errstate(invalid="ignore"):
+        room = (next_scores - thresholds) / 2
+        # Between neighbouring floats, half of the gap may round to all of it.
+        room[(thresholds + room >= next_scores) & np.isfinite(room)] = 0
+    return np.fmin(rounding(thresholds, n_classes), room)
+
+
+def loosen(floors: Floats, n_classes: int) -> Floats:
+    """The least probability that ties with a floor; lower is always the safe side."""
+    room = np.maximum(_ROUNDING, _HALF_DIGIT * (n_classes * floors + 2))
+    return floors - np.where(floors_are_fine(floors), 0, np.minimum(room, floors))
+
+
+def threshold_is_fine(scores: Floats, threshold: float, tolerance: float) -> bool:
+    """Whether rounding could carry more than a stray row across the threshold."""
+    if not np.isfinite(threshold):
+        return False
+    is_near = (
+        np.abs(scores - (threshold + tolerance)) < rounding(np.array(threshold)) / 2
+    )
+    return bool(np.count_nonzero(is_near) > max(2, len(scores) / 1000))
+
+
+def floors_are_fine(floors: Floats) -> Bools:
+    """Which floors are too near to 0 or 1 to be loosened."""
+    distances = np.minimum(floors, 1 - floors)
+    return (distances > 0) & (distances < _EDGE)

@@ -1,0 +1,175 @@
+"""The distance from a row to the nearest blend of similar rows of one class.
+
+This is the local hyperplane distance of Vincent and Bengio (2001). Blends fill the gaps
+between the few rows that are stored. Keeping to one class leaves the gaps between the
+classes open, which is where the rows of a new class tend to fall.
+"""
+
+from typing import TypedDict
+
+import numpy as np
+
+from ..._utils.arrays import blocks, dot
+from ..._utils.ridge import fullest_columns, times
+from ..._utils.typing import Floats, Ints
+from .ranges import ranges_of, usual_ranges
+from .reading import UNKNOWN, Rows
+
+_MAX_INDICATORS = 128
+_INDICATOR = 0.5  # Two categories then differ as much as two typical numbers.
+_CLIP = 100.0
+_FAINTEST = 0.25  # What is left of the variance along a direction that has little.
+
+_N_LANDMARKS = 3000
+_N_NEIGHBORS = 50
+_N_CLASSES = 3  # Only those with the nearest rows are tried.
+_PENALTY = 0.05
+_TINY = 1e-12  # All smaller distances are ties.
+
+
+class Axes(TypedDict):
+    """The coordinates of a row: its scaled numbers, their gaps, and its categories."""
+
+    numeric: Ints  # (a,): places among the numbers
+    center: Floats  # (a,)
+    scale: Floats  # (a,)
+    gappy: Ints  # (b,): places among the numbers
+    indicators: Ints  # (2, e): places among the codes, and a code for each
+
+
+class Space(Axes):
+    """The axes, and a linear map that damps the noise in them."""
+
+    damping: Floats  # (a + b + e, a + b + e)
+
+
+def fit_space(rows: Rows) -> Space:
+    """Choose and scale the axes."""
+    numbers = rows.numbers
+    whole = ranges_of(numbers, np.arange(numbers.shape[1]), 0)
+    varied = np.flatnonzero(whole["spread"] > 0)
+    numeric = varied[fullest_columns(np.nan_to_num(numbers[:, varied]))]
+    usual = usual_ranges(numbers[:, numeric], numeric)
+    width = usual["high"] - usual["low"]
+    width = np.where(width > 0, width, (whole["high"] - whole["low"])[numeric])
+    gappy = np.flatnonzero(~whole["complete"])
+    axes = Axes(
+        numeric=numeric,
+        center=ranges_of(numbers[:, numeric], numeric, 0.5)["low"],
+        # The spread alone would blow up a column that is nearly always the same, and
+        # the width alone would flatten one with a long tail.
+        scale=np.sqrt(usual["spread"]) * np.sqrt(width),
+        gappy=gappy[fullest_columns(np.isnan(numbers[:, gappy]), _MAX_INDICATORS)],
+        indicators=_commonest_categories(rows.codes),
+    )
+    return Space(**axes, damping=_fit_damping(_coordinates(axes, rows)))
+
+
+def place(space: Space, rows: Rows) -> Floats:
+    """The rows' points."""
+    return times(_coordinates(space, rows), space["damping"]).astype(np.float32)
+
+
+def _commonest_categories(codes: Ints) -> Ints:
+    counts = np.zeros((codes.shape[1], codes.max(initial=0) + 1), dtype=int)
+    rows, columns = np.nonzero(codes != UNKNOWN)
+    np.add.at(counts, (columns, codes[rows, columns]), 1)
+    # A category of one row, such as a name, brings no two rows together.
+    n_kept = min(_MAX_INDICATORS, np.count_nonzero(counts > 1))
+    kept = np.argsort(-counts, axis=None, kind="stable")[:n_kept]
+    return np.array(np.divmod(kept, counts.shape[1]))
+
+
+def _coordinates(axes: Axes, rows: Rows) -> Floats:
+    with np.errstate(over="ignore"):
+        scaled = (rows.numbers[:, axes["numeric"]] - axes["center"]) / axes["scale"]
+    columns, codes = axes["indicators"]
+    parts = [
+        np.arcsinh(np.nan_to_num(scaled).clip(-_CLIP, _CLIP)),
+        _INDICATOR * np.isnan(rows.numbers[:, axes["gappy"]]),
+        _INDICATOR * (rows.codes[:, columns] == codes),
+    ]
+    return np.ascontiguousarray(np.hstack(parts))
+
+
+def _fit_damping(points: Floats) -> Floats:
+    """Shrink the directions of little variance, which hold mostly noise."""
+    centered = points - points.mean(axis=0)
+    if not centered.any():
+        return np.eye(points.shape[1])
+    variances, directions = np.linalg.eigh(centered.T @ centered)
+    variances = variances / variances.mean()
+    return directions * np.sqrt((variances + _FAINTEST) / (variances + 1))
+
+
+class Hulls(TypedDict):
+    """Training rows, class by class."""
+
+    space: Space
+    landmarks: Floats  # (L, d)
+    squares: Floats  # (L,): their squared lengths
+    bounds: Ints  # (K + 1,): where each class starts, and the last one ends
+
+
+def choose_landmarks(truth: Ints) -> Ints:
+    """The first rows of each class, taken in turns so that a rare class keeps all."""
+    by_class, counts = np.argsort(truth, kind="stable"), np.bincount(truth)
+    turns = np.arange(len(truth)) - np.repeat(counts.cumsum() - counts, counts)
+    return by_class[np.sort(np.argsort(turns, kind="stable")[:_N_LANDMARKS])]
+
+
+def fit_hulls(rows: Rows, truth: Ints) -> Hulls:
+    """Keep some of the rows, which must come in a random order."""
+    chosen = choose_landmarks(truth)
+    rows, starts = rows.take(chosen), np.unique(truth[chosen], return_index=True)[1]
+    space = fit_space(rows)
+    landmarks = place(space, rows)
+    return Hulls(
+        space=space,
+        landmarks=landmarks,
+        squares=dot(landmarks, landmarks),
+        bounds=np.append(starts, len(chosen)),
+    )
+
+
+def hull_distances(hulls: Hulls, rows: Rows) -> Floats:
+    """The squared distance from the nearest class, over the fourth root of the next's.
+
+    A row that is far from its class, but much farther from the others, is less strange.
+    """
+    points = place(hulls["space"], rows)
+    distances = np.empty(len(points))
+    # Long blocks keep down the turns of the loop over classes.
+    for block in blocks(len(points), 256):
+        distances[block] = _nearest_hull(hulls, points[block])
+    return distances
+
+
+def blend_distances(offsets: Floats) -> Floats:
+    """The least squared length of a weighted mean of each row's (k, d) offsets.
+
+    The weights sum to 1 and may be negative. Their squares cost a share of the mean
+    squared offset, so that a blend cannot reach far.
+    """
+    gram = (offsets @ offsets.transpose(0, 2, 1)).astype(float)
+    diagonal = np.einsum("nkk->nk", gram)
+    diagonal += _PENALTY * diagonal.mean(axis=1, keepdims=True) + _TINY
+    return 1 / np.linalg.solve(gram, np.ones((*diagonal.shape, 1))).sum(axis=(1, 2))
+
+
+def _nearest_hull(hulls: Hulls, points: Floats) -> Floats:
+    landmarks, bounds = hulls["landmarks"], hulls["bounds"]
+    # Squared distances, but for a term that is the same all along a row.
+    remoteness = times(-2 * points, landmarks.T)
+    remoteness += hulls["squares"]
+    by_class = np.minimum.reduceat(remoteness, bounds[:-1], axis=1)
+    tried = np.argsort(by_class, axis=1, kind="stable")[:, :_N_CLASSES]
+    distances = np.empty(tried.shape)
+    for k in np.unique(tried):
+        (rows, turns), own = np.nonzero(tried == k), slice(*bounds[k : k + 2])
+        count = min(_N_NEIGHBORS, own.stop - own.start)
+        nearest = np.argpartition(remoteness[rows, own], count - 1, axis=1)[:, :count]
+        offsets = landmarks[own][nearest] - points[rows, None]
+        distances[rows, turns] = blend_distances(offsets)
+    least_two = np.sort(distances, axis=1)[:, :2].clip(_TINY)
+    return least_two[:, 0] / np.sqrt(np.sqrt(least_two[:, -1]))

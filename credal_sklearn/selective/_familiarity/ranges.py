@@ -1,0 +1,166 @@
+"""The usual range of each column of X, for naming the one that makes a row strange.
+
+Ranges are those of X as the user gives it, before any Pipeline renames or rescales it.
+"""
+
+from collections.abc import Sequence
+from typing import Any, TypeAlias, TypedDict
+
+import numpy as np
+from scipy.sparse import issparse
+from sklearn.utils.sparsefuncs import mean_variance_axis, min_max_axis
+
+from ..._utils.arrays import blocks
+from ..._utils.rows import count_rows, take_columns, take_rows
+from ..._utils.typing import Bools, Data, Estimator, Floats, Ints
+from .reading import used_columns
+
+TAIL = 0.01  # The share of values on each side of a usual range.
+_MIN_ROWS, _MAX_ROWS = 20, 10_000
+_ROUNDING = 1e-7  # A number is the same in single and in double precision.
+_HUGE = 1e150  # Its square is still a float.
+
+# For each row, the name of a column or None, and words about it.
+Descriptions: TypeAlias = tuple[list[str | None], list[str]]
+
+
+class Ranges(TypedDict):
+    """The columns' ranges, as they are stored in a fitted model; all of shape (c,)."""
+
+    columns: Ints  # the numeric columns that reach the classifier
+    low: Floats  # NaN for a column of nothing but gaps
+    high: Floats
+    spread: Floats
+    complete: Bools  # whether a gap is unusual
+
+
+def fit_ranges(model: Estimator, X: Data) -> Ranges | None:
+    """Where all but the outer hundredths lie; for sparse columns, where all do."""
+    X = np.array(X, dtype=object) if isinstance(X, list) else X
+    if len(X.shape) != 2 or X.shape[0] < _MIN_ROWS:
+        return None
+    columns = used_columns(model, X)
+    if issparse(X):
+        table = X[:, columns].astype(float)
+        low, high = min_max_axis(table, axis=0, ignore_nan=True)
+        spread = np.sqrt(mean_variance_axis(table, axis=0)[1])
+        complete: Any = np.ones(len(columns), dtype=bool)
+        return Ranges(
+            columns=columns, low=low, high=high, spread=spread, complete=complete
+        )
+    rows = np.linspace(0, len(X) - 1, min(len(X), _MAX_ROWS)).astype(int)
+    table = _read_any_numbers(take_rows(X, rows), columns)
+    has_numbers = np.isfinite(table).any(axis=0)
+    if not has_numbers.any():
+        return None
+    return usual_ranges(table[:, has_numbers], columns[has_numbers])
+
+
+def describe_by_ranges(
+    ranges: Ranges | None, X: Data, feature_names: Sequence[str] | None
+) -> Descriptions:
+    """Each row's most unusual column, and words about it; without ranges, no words."""
+    n_rows = count_rows(X)
+    columns: list[str | None] = [None] * n_rows
+    if ranges is None:
+        return columns, [""] * n_rows
+    texts = ["no number in it is unusual alone"] * n_rows
+    for row, (place, value) in enumerate(zip(*farthest_values(ranges, X), strict=True)):
+        if place >= 0:
+            columns[row] = name = name_column(ranges["columns"][place], feature_names)
+            texts[row] = f"{name} {describe_number(ranges, place, value)}"
+    return columns, texts
+
+
+def usual_ranges(numbers: Floats, columns: Ints) -> Ranges:
+    """All but the outer hundredths, with spreads that those cannot move."""
+    usual = ranges_of(numbers, columns, TAIL)
+    low, high = usual["low"], usual["high"]
+    # A column that is nearly always the same has nothing but its tails.
+    is_trimmed = (high > low) & np.isfinite(numbers)
+    trimmed = np.where(is_trimmed, numbers.clip(low, high), numbers)
+    usual["spread"] = ranges_of(trimmed, columns, 0)["spread"]
+    return usual
+
+
+def ranges_of(numbers: Floats, columns: Ints, tail: float) -> Ranges:
+    """Where the finite values of (n, c) numbers lie, but for ``tail`` on each side."""
+    is_finite = np.isfinite(numbers)
+    counts = np.maximum(is_finite.sum(axis=0), 1)
+    ordered = np.sort(np.where(is_finite, numbers, np.nan), axis=0)
+    cut = (tail * (counts - 1)).astype(int)
+    low, high = np.take_along_axis(ordered, np.array([cut, counts - 1 - cut]), axis=0)
+    # Measured from one of its values, a constant column has a spread of exactly 0.
+    offsets = ordered.clip(-_HUGE, _HUGE) - low.clip(-_HUGE, _HUGE)
+    offsets -= np.nansum(offsets, axis=0) / counts
+    spread = np.sqrt(np.nansum(offsets**2, axis=0) / counts)
+    complete = np.isnan(numbers).mean(axis=0) <= tail
+    return Ranges(columns=columns, low=low, high=high, spread=spread, complete=complete)
+
+
+def excesses(ranges: Ranges, numbers: Floats) -> Floats:
+    """How many standard deviations each of (n, c) numbers lies outside its range.
+
+    As in the forests' boxes, an unusual gap counts one, and any departure from a
+    constant column ten.
+    """
+    low, high = ranges["low"], ranges["high"]
+    with np.errstate(over="ignore"):
+        low, high = low - _ROUNDING * abs(low), high + _ROUNDING * abs(high)
+        beyond = np.maximum(low - numbers, numbers - high).clip(0)
+        excess = 10.0 * (beyond != 0)
+        np.divide(beyond, ranges["spread"], out=excess, where=ranges["spread"] > 0)
+    return np.where(np.isnan(numbers), ranges["complete"], excess)
+
+
+def farthest_values(ranges: Ranges, X: Data) -> tuple[Ints, Floats]:
+    """For each row, which of the ranges it is farthest from, or -1, and its value."""
+    places, values = np.empty(count_rows(X), dtype=int), np.empty(count_rows(X))
+    for rows in blocks(len(places), len(ranges["columns"])):
+        table = _read_any_numbers(take_rows(X, rows), ranges["columns"])
+        excess = excesses(ranges, table)
+        worst = excess.argmax(axis=1)
+        values[rows] = table[np.arange(len(table)), worst]
+        places[rows] = np.where(excess.max(axis=1) > 0, worst, -1)
+    return places, values
+
+
+def name_column(column: int, names: Sequence[str] | None) -> str:
+    """Its own name, or the one that scikit-learn would give it."""
+    return f"x{column}" if names is None else str(names[column])
+
+
+def describe_number(ranges: Ranges, place: int, value: float) -> str:
+    """The predicate of a sentence about a value outside one of the ranges."""
+    ends = ranges["low"][place], ranges["high"][place]
+    # Rounding must not put the value on the edge of its range.
+    for digits in range(4, 18):
+        shown, low, high = (_show(number, digits) for number in (value, *ends))
+        if shown not in (low, high):
+            break
+    return f"is {shown}, and usually {low if low == high else f'{low} to {high}'}"
+
+
+def _show(value: float, digits: int) -> str:
+    if np.isnan(value):
+        return "missing"
+    is_long = 10 ** (digits - 1) <= abs(value) < 1e15
+    return f"{value:,.0f}" if is_long else f"{value:,.{digits}g}"
+
+
+def _read_any_numbers(X: Data, columns: Ints) -> Floats:
+    """Some columns as floats, with NaN for all that is no number, and no complaint."""
+    if issparse(X):
+        return X[:, columns].toarray().astype(float)
+    if isinstance(X, np.ndarray) and X.dtype.kind in "biuf":
+        return X[:, columns].astype(float)
+    table = np.full((count_rows(X), len(columns)), np.nan)
+    for place, column in enumerate(columns):
+        values = np.asarray(take_columns(X, np.array([column]))).ravel()
+        if values.dtype == object:
+            values = np.array(
+                [v if isinstance(v, int | float) else np.nan for v in values]
+            )
+        if values.dtype.kind in "biuf":
+            table[:, place] = values
+    return table
