@@ -341,6 +341,7 @@ def _adapt(policy: Policy, classes: Labels) -> Policy:
     adapter.classes_, adapter.score_name_, adapter.segments_ = classes, None, None
     adapter.policy_, adapter.uses_proba = policy, policy.uses_proba
     adapter.makes_lists = policy.makes_lists
+    adapter._with_must_refer = policy._with_must_refer
     _add_missing_attributes(adapter)
     adapter.certificate_ = _certificate_of(policy)
     seal(adapter)

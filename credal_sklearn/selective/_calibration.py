@@ -70,6 +70,8 @@ def calibrate(
     caveats = find_caveats(fitted, sample, trained_on, rows, promise)
 
     classes, metadata = _classes(fitted, sample.y), sample.metadata.take(rows)
+    if metadata.weights is not None and not np.any(metadata.weights):
+        raise ValueError("sample_weight is zero for every calibration row.")
     held_out = Predictions._join([part._with_classes(classes) for part in outputs])
     policy.fit(
         held_out._replace(

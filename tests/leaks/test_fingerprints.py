@@ -59,6 +59,7 @@ def test_training_rows_are_known_after_convert_dtypes(is_stored, rng):
     member = make_pipeline(FunctionTransformer(lambda X: X[["a"]]), GaussianNB())
     stack = CredalStackingClassifier([("bayes", member)], cv=2).fit(X, y)
     if is_stored:  # By 0.2.0, which hashed the text that pd.NA prints as.
-        stack._fingerprints = remember(hash_rows(converted.fillna({"note": "<NA>"})))
+        hashes = hash_rows(converted.fillna({"note": "<NA>"}))
+        stack._fingerprints = remember(hashes) | {"as_printed": True}
     with pytest.raises(ValueError, match="frozen CredalStackingClassifier was fitted"):
         SelectiveClassifier(FrozenEstimator(stack), risk=0.05).fit(converted, y)

@@ -94,35 +94,19 @@ def test_any_edit_of_the_rule_voids_it_until_the_next_fit(policy, edit):
 
 def test_the_verdict_follows_the_caveats():
     policy = Risk(0.15).fit(LOGGED, Y)
-    policy.certificate_["signed"] = "by the board"
     policy.add_caveats(["One.", "Two."])
     policy.add_caveats(["One."])
     policy.certificate_["exact"] = True
     certificate = policy.certificate_
     assert certificate["caveats"] == ["One.", "Two."]
     assert certificate["promise"].endswith("population. This is not exact. One. Two.")
-    assert (certificate["exact"], certificate["signed"]) == (False, "by the board")
+    assert certificate["exact"] is False
     assert Certificate(json.loads(json.dumps(certificate))) == certificate
 
 
-@pytest.mark.parametrize(
-    ("given", "exact"),
-    [({"exact": True}, True), ({"exact": np.False_}, False), ({}, False)],
-)
-def test_a_plain_dict_keeps_its_words_and_its_verdict(given, exact):
-    certificate = Certificate({"promise": "Mine.", "n": np.int64(3)} | given)
-    assert (certificate["promise"], certificate["exact"]) == ("Mine.", exact)
-    assert bool(certificate["caveats"]) is not exact
-    assert Certificate(json.loads(json.dumps(certificate))) == certificate
-
-
-def test_a_rewritten_promise_is_not_backed_by_the_old_claims():
-    certificate = Certificate(
-        Risk(0.15).fit(LOGGED, Y).certificate_ | {"promise": "More."}
-    )
-    assert [(c["statement"], c["measure"]) for c in certificate["claims"]] == [
-        ("More.", None)
-    ]
+def test_the_promise_is_always_what_the_claims_say():
+    certificate = Risk(0.15).fit(LOGGED, Y).certificate_
+    assert Certificate(certificate | {"promise": "More."}) == certificate
 
 
 @pytest.mark.parametrize("exact", [True, False])

@@ -2,6 +2,7 @@
 
 import copy
 import importlib.resources
+import json
 import pickle
 import subprocess
 import sys
@@ -14,7 +15,7 @@ from sklearn.naive_bayes import GaussianNB
 import credal_sklearn
 from credal_sklearn import SelectiveClassifier, _migrations
 from credal_sklearn._utils.storage import FORMAT
-from credal_sklearn.policies import Coverage, Policy, Shortlist
+from credal_sklearn.policies import Certificate, Coverage, Policy, Shortlist
 from credal_sklearn.predictions import Decisions
 from tests.releases.store import make_data, make_objects, public_signatures
 
@@ -59,6 +60,18 @@ def test_an_old_path_hides_no_module_of_today(path):
     assert hasattr(module, "__file__") == exists
 
 
+@pytest.mark.parametrize(
+    ("given", "exact"),
+    [({"exact": True}, True), ({"exact": np.False_}, False), ({}, False)],
+)
+def test_a_stored_plain_dict_keeps_its_words_and_its_verdict(given, exact):
+    stored = {"promise": "Mine.", "n": np.int64(3)} | given
+    certificate = _migrations._from_plain_dict(stored)
+    assert (certificate["promise"], certificate["exact"]) == ("Mine.", exact)
+    assert bool(certificate["caveats"]) is not exact
+    assert Certificate(json.loads(json.dumps(certificate))) == certificate
+
+
 class OwnDecide(Policy):
     """As 0.3.0 allowed: its own decide, no lists, and a plain dict."""
 
@@ -70,7 +83,8 @@ class OwnDecide(Policy):
 
 def stored_own_policy():
     certificate = {"promise": "Few are wrong.", "exact": True}
-    return opened(OwnDecide, {"limit_": 0.2, "certificate_": certificate})
+    state = {"limit_": 0.2, "certificate_": certificate, "_with_must_refer": True}
+    return opened(OwnDecide, state)
 
 
 def test_a_stored_policy_with_its_own_decide_answers_and_obeys_novelty(data):

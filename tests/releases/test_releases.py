@@ -87,8 +87,10 @@ def test_every_name_in_the_released_manual_takes_the_same_calls():
     for name, released in json.loads(path.read_text(encoding="utf-8")).items():
         assert name in current
         now, released = current[name] or [], released or []
-        positional = [p for p in released if p[1].startswith("POSITIONAL")]
-        assert now[: len(positional)] == positional, name
-        assert all(parameter in now for parameter in released), name
-        added = [p for p in now if p not in released and not p[1].startswith("VAR")]
-        assert all(default is not None for _, _, default in added), name
+        # A default may change, with a step in the changelog. A call must stay valid.
+        old, new = ([p[:2] for p in parameters] for parameters in (released, now))
+        positional = [p for p in old if p[1].startswith("POSITIONAL")]
+        assert new[: len(positional)] == positional, name
+        assert all(parameter in new for parameter in old), name
+        required = [p for p in now if p[2] is None and not p[1].startswith("VAR")]
+        assert all(parameter in released for parameter in required), name
