@@ -19,13 +19,14 @@ def format_table(table: list[list[str]]) -> str:
 
 
 def quote(label: object) -> str:
-    """A class or a segment, as it reads in a sentence."""
+    """Format a class or a segment for a message, with quotes only around text."""
     return repr(str(label)) if isinstance(label, str) else str(label)
 
 
-def show_apart(value: float, limit: float) -> tuple[str, str]:
-    """Two numbers with three digits, or as many as it takes to tell them apart."""
+def format_distinct(value: float, limit: float) -> tuple[str, str]:
+    """Format two numbers with three digits, or enough digits to tell them apart."""
     for digits in range(3, 18):
+        # Adding 0 turns -0.0 into 0.0.
         rounded = [float(f"{number:.{digits}g}") + 0 for number in (value, limit)]
         if rounded[0] != rounded[1] or value == limit:
             break
@@ -34,9 +35,10 @@ def show_apart(value: float, limit: float) -> tuple[str, str]:
 
 
 def first_few(items: list[str], separator: str = ", ", limit: int = 10) -> str:
-    """Join a list, of which a sentence can bear only so much."""
-    rest = [f"and {len(items) - limit} more"] * (len(items) > limit)
-    return separator.join(items[:limit] + rest)
+    """Join the first ``limit`` items, and say how many more there are."""
+    if len(items) > limit:
+        items = [*items[:limit], f"and {len(items) - limit} more"]
+    return separator.join(items)
 
 
 def warn_caller(message: str) -> None:
@@ -47,12 +49,12 @@ def warn_caller(message: str) -> None:
     warnings.warn(message, UserWarning, stacklevel=level)
 
 
-def import_optional(name: str, purpose: str) -> ModuleType:
-    """Import ``name``, or say how to install it for ``purpose``."""
+def import_optional(name: str, purpose: str, extra: str = "plot") -> ModuleType:
+    """Import ``name``, or say that ``purpose`` needs it and which extra brings it."""
     try:
         return import_module(name)
     except ImportError as error:
         raise ImportError(
             f"{purpose} needs {name.partition('.')[0]}. Install credal_sklearn with "
-            'its "plot" extra: pip install ".[plot]" in a clone of the project.'
+            f'its "{extra}" extra: pip install ".[{extra}]" in a clone of the project.'
         ) from error

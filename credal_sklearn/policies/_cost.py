@@ -9,7 +9,7 @@ from scipy.special import softmax
 
 from .._utils.arrays import as_finite, blocks, dot
 from .._utils.frames import cost_matrix
-from .._utils.messages import quote, show_apart
+from .._utils.messages import format_distinct, quote
 from .._utils.typing import Bools, Floats, Ints
 from .._utils.validation import check_number
 from ..predictions import Predictions
@@ -131,7 +131,7 @@ class Cost(Policy):
 
     def give_reasons(self, predictions: Predictions, segments: Ints) -> list[str]:
         def reason(column: int, least: float) -> str:
-            price, review = show_apart(least, self._review_cost)
+            price, review = format_distinct(least, self._review_cost)
             return (
                 f"the cheapest answer, {quote(self.classes_[column])}, is expected to "
                 f"cost {price}, and a review {review}"

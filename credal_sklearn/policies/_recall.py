@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from .._utils.messages import first_few, quote, show_apart
+from .._utils.messages import first_few, format_distinct, quote
 from .._utils.typing import Bools, Ints
 from .._utils.validation import check_number
 from ..predictions import Predictions
@@ -136,7 +136,7 @@ class Recall(Policy):
             name, floor = quote(self.classes_[column]), floors[segments[row], column]
             if floor == 0:
                 return f"{name}, which calibration could rule out nowhere"
-            value, limit = show_apart(max(proba[row, column], floor), floor)
+            value, limit = format_distinct(max(proba[row, column], floor), floor)
             return f"{name} has probability {value}, and is ruled out below {limit}"
 
         return [

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .._utils.messages import show_apart
+from .._utils.messages import format_distinct
 from .._utils.typing import Bools, Floats, Ints
 from .._utils.validation import check_choice, check_number
 from ..metrics._curves import Ranking, rank
@@ -60,7 +60,7 @@ class ThresholdPolicy(Policy):
             name, side, sign = predictions.score_name or "score", "above", 1
             if name == CONFIDENCE:
                 name, side, sign = "confidence", "below", -1
-            value, bound = show_apart(sign * score, sign * limit)
+            value, bound = format_distinct(sign * score, sign * limit)
             return f"its {name} is {value}, {side} the limit of {bound}{aims[column]}"
 
         aims, limits = self._aims(), self.give_thresholds(predictions, segments)

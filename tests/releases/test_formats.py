@@ -81,18 +81,18 @@ class OwnDecide(Policy):
         )
 
 
-def stored_own_policy():
+def stored_own_policy(with_novelty=False):
     certificate = {"promise": "Few are wrong.", "exact": True}
-    state = {"limit_": 0.2, "certificate_": certificate, "_with_must_refer": True}
+    state = {"limit_": 0.2, "certificate_": certificate}
+    state["_with_must_refer"] = with_novelty
     return opened(OwnDecide, state)
 
 
 def test_a_stored_policy_with_its_own_decide_answers_and_obeys_novelty(data):
     X, y, X_new = data
     model = SelectiveClassifier(GaussianNB(), threshold=0.2, novelty=0.1).fit(X, y)
-    old = opened(
-        SelectiveClassifier, vars(model) | {"fitted_policy_": stored_own_policy()}
-    )
+    policy = stored_own_policy(with_novelty=True)
+    old = opened(SelectiveClassifier, vars(model) | {"fitted_policy_": policy})
     X_new = np.r_[X_new, X_new[:5] + 30]
     for found in old, pickle.loads(pickle.dumps(old)):
         assert_array_equal(
