@@ -22,7 +22,7 @@ class Ranking(NamedTuple):
 
 
 def check_lengths(**arrays: Labels) -> None:
-    """Require arrays of one length, and not empty."""
+    """Raise a ValueError unless the arrays have the same, positive length."""
     lengths = {name: len(array) for name, array in arrays.items()}
     if len(set(lengths.values())) > 1 or 0 in lengths.values():
         listed = ", ".join(f"{name} has {n}" for name, n in lengths.items())
@@ -33,7 +33,7 @@ def check_lengths(**arrays: Labels) -> None:
 
 
 def rank(wrong: Bools, scores: Floats, weights: Floats) -> Ranking:
-    """Group rows by their score; rows of weight 0 do not exist."""
+    """Group rows by their score, leaving out the rows of weight 0."""
     used = weights > 0
     thresholds, group = np.unique(scores[used], return_inverse=True)
     errors = np.bincount(group, (weights * wrong)[used])
@@ -46,7 +46,7 @@ def rank_predictions(
     uncertainty: ArrayLike,
     sample_weight: ArrayLike | None,
 ) -> Ranking:
-    """Check a metric's arguments and `rank` them, the lightest row weighing 1."""
+    """Validate a metric's arguments, and group the rows by score with `rank`."""
     truth, predicted = as_labels(y_true, "y_true"), as_labels(y_pred, "y_pred")
     scores = as_column(uncertainty, "uncertainty", float)
     check_lengths(y_true=truth, y_pred=predicted, uncertainty=scores)
@@ -54,15 +54,17 @@ def rank_predictions(
     if np.isnan(scores).any():
         raise ValueError("uncertainty contains NaN, which has no rank.")
     mark = "abstain" if predicted.dtype.kind in "OU" else -1
-    times = predicted.dtype.kind in "mM"  # An array of times cannot hold that mark.
-    if not times and (predicted == mark).any() and not (truth == mark).any():
+    are_times = predicted.dtype.kind in "mM"  # Times cannot be compared with the mark.
+    if not are_times and (predicted == mark).any() and not (truth == mark).any():
         warnings.warn(
             f"y_pred holds {mark!r}, which is not in y_true and counts as an error. If "
-            "it marks abstentions, pass the labels of the model's estimator_ instead.",
+            "it marks abstentions, pass model.decide(X).labels instead.",
             UserWarning,
             stacklevel=3,
         )
     weights = check_weights(sample_weight, len(truth))
+    # The areas average over whole rows, so scale the lightest weight to one row. The
+    # floor keeps the sums precise when the weights span many orders of magnitude.
     unit = max(weights[weights > 0].min(), 1e-12 * weights.max())
     return rank(truth != predicted, scores, weights / unit)
 
@@ -74,7 +76,7 @@ def risk_coverage_curve(
     *,
     sample_weight: ArrayLike | None = None,
 ) -> Curve:
-    """The error among accepted rows, for each threshold on the uncertainty.
+    """Compute the error on accepted rows at each threshold of the uncertainty.
 
     Parameters
     ----------
@@ -121,7 +123,7 @@ def accuracy_rejection_curve(
     *,
     sample_weight: ArrayLike | None = None,
 ) -> Curve:
-    """The accuracy on accepted rows, for each threshold on the uncertainty.
+    """Compute the accuracy on accepted rows at each threshold of the uncertainty.
 
     Parameters
     ----------
@@ -173,7 +175,7 @@ def aurc(
     *,
     sample_weight: ArrayLike | None = None,
 ) -> float:
-    """The area under the risk-coverage curve; lower is better.
+    """Compute the area under the risk-coverage curve; lower is better.
 
     It is the error rate among the k most certain of n rows, averaged over k.
 
@@ -196,7 +198,7 @@ def aurc(
     See Also
     --------
     risk_coverage_curve : The curve.
-    augrc : An area that a few confident errors do not rule.
+    augrc : An area that a few confident errors do not dominate.
 
     Examples
     --------
@@ -219,7 +221,9 @@ def accuracy_rejection_auc(
     *,
     sample_weight: ArrayLike | None = None,
 ) -> float:
-    """The area under the accuracy-rejection curve, 1 - `aurc`; higher is better.
+    """Compute the area under the accuracy-rejection curve; higher is better.
+
+    It is 1 - `aurc`.
 
     Parameters
     ----------
@@ -257,10 +261,10 @@ def augrc(
     *,
     sample_weight: ArrayLike | None = None,
 ) -> float:
-    """The area under the generalised risk-coverage curve; lower is better.
+    """Compute the area under the generalised risk-coverage curve; lower is better.
 
     It is the number of errors among the k most certain of n rows, divided by n and
-    averaged over k. Unlike `aurc`, it is not ruled by the few most certain rows.
+    averaged over k. Unlike `aurc`, the few most certain rows do not dominate it.
 
     Parameters
     ----------
@@ -289,5 +293,6 @@ def augrc(
     0.0625
     """
     _, rows, errors = rank_predictions(y_true, y_pred, uncertainty, sample_weight)
+    # The sum of errors_before + j * rate over a group's rows j.
     sums = rows * (errors.cumsum() - errors) + errors * (rows + 1) / 2
     return float(sums.sum() / rows.sum() ** 2)

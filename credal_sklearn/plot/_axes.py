@@ -1,4 +1,4 @@
-"""What all Displays do with their axes."""
+"""Axes and legends, shared by all Displays."""
 
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
@@ -10,7 +10,7 @@ if TYPE_CHECKING:
 
 
 def get_axes(ax: "Axes | None") -> "Axes":
-    """The given axes, or those of a new figure."""
+    """Return the given axes, or those of a new figure."""
     pyplot = import_optional("matplotlib.pyplot", "Plotting")
     return pyplot.subplots(layout="constrained")[1] if ax is None else ax
 

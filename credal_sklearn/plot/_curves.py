@@ -8,25 +8,49 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from .._utils.typing import Data, Estimator, Floats
+from .._utils.validation import as_labels, check_weights
+from .._utils.wrappers import last_step, unwrap
 from ..measures._registry import Measure, name_measures
 from ..metrics import aurc, risk_coverage_curve
 from ..metrics._curves import Curve
 from ..predictions import predict_details
 from ..predictions._details import predict_measures
+from ..selective import SelectiveClassifier
 from ._axes import add_to_legend, get_axes
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
+    from matplotlib.lines import Line2D
 
 
 def _risk_at(coverage: Floats, curve: Curve) -> Floats:
-    """Between two thresholds, errors accrue evenly: tied rows share their mean."""
+    """Interpolate a risk-coverage curve at the given coverages."""
     shares, risks, _ = curve
+    # Tied rows share their mean error, so the count of errors is what is linear.
     return np.interp(coverage, np.r_[0, shares], np.r_[0, shares * risks]) / coverage
 
 
+def _find_operating_point(
+    estimator: Estimator, X: Data, y: ArrayLike, sample_weight: ArrayLike | None
+) -> tuple[float, float] | None:
+    """Measure the coverage and risk of a model's policy; None if it has no policy."""
+    model = last_step(estimator)
+    if not isinstance(model, SelectiveClassifier):
+        return None
+    if model.policy_ is None and model.novelty is None:
+        return None
+    model, X = unwrap(estimator, X)
+    decisions = model.decide(X)
+    weights = check_weights(sample_weight, len(decisions.labels))
+    accepted = weights * ~decisions.abstained
+    if not accepted.any():
+        return 0.0, np.nan
+    risk = np.average(decisions.labels != as_labels(y, "y"), weights=accepted)
+    return float(accepted.sum() / weights.sum()), float(risk)
+
+
 class _CurveDisplay(ABC):
-    """Both Displays draw the same curves, one upside down and mirrored."""
+    """Base of the two Displays, whose axes are one minus each other's."""
 
     _axis_labels: tuple[str, str]
     _area_name: str
@@ -36,14 +60,16 @@ class _CurveDisplay(ABC):
         *,
         curves: Mapping[str, Sequence[Curve]],
         aurcs: Mapping[str, ArrayLike] | None = None,
+        operating_point: tuple[float, float] | None = None,
     ) -> None:
         self.curves = curves
         self.aurcs = aurcs
+        self.operating_point = operating_point
 
     @staticmethod
     @abstractmethod
     def _orient(values: Floats) -> Floats:
-        """From a coverage, a risk or an AURC to what this Display shows instead."""
+        """Convert a coverage, a risk or an AURC to the value on this Display."""
 
     def plot(
         self,
@@ -74,7 +100,7 @@ class _CurveDisplay(ABC):
         self.figure_ = ax.figure
         coverage = np.linspace(0, 1, 501)[1:]
         x = self._orient(coverage)
-        self.lines_, self.bands_, self.reference_lines_ = [], [], []
+        self.lines_, self.bands_ = [], []
         for name, curves in self.curves.items():
             y = self._orient(np.array([_risk_at(coverage, curve) for curve in curves]))
             mean, spread = y.mean(axis=0), y.std(axis=0)
@@ -85,18 +111,40 @@ class _CurveDisplay(ABC):
                 edges = np.clip([mean - spread, mean + spread], 0, 1)
                 style = {"color": line.get_color(), "alpha": 0.15, "linewidth": 0}
                 self.bands_.append(ax.fill_between(x, *edges, **style))  # type: ignore[arg-type]
-        if references:
-            first = next(iter(self.curves.values()))
-            errors = np.array([[risks[-1]] for _, risks, _ in first])
-            for label, risks, dashes in (
-                ("random rejection", errors + 0 * coverage, "--"),
-                ("perfect rejection", np.maximum(1 - (1 - errors) / coverage, 0), ":"),
-            ):
-                y = self._orient(risks.mean(axis=0))
-                self.reference_lines_ += ax.plot(x, y, dashes, color="0.4", label=label)
+        self.marker_ = self._plot_operating_point()
+        self.reference_lines_ = self._plot_references(coverage) if references else []
         ax.set(xlabel=self._axis_labels[0], ylabel=self._axis_labels[1], xlim=(0, 1))
-        add_to_legend(ax, self.lines_ + self.reference_lines_)
+        markers = [] if self.marker_ is None else [self.marker_]
+        add_to_legend(ax, [*self.lines_, *markers, *self.reference_lines_])
         return self
+
+    def _plot_operating_point(self) -> "Line2D | None":
+        if self.operating_point is None:
+            return None
+        label = f"policy accepts {self.operating_point[0]:.1%}"
+        color: Any = "black"
+        if len(self.curves) == 1:
+            # Several models may share the axes, so tie the marker to its curve.
+            label = f"{next(iter(self.curves))}: {label}"
+            color = self.lines_[0].get_color()
+        x, y = self._orient(np.array(self.operating_point))
+        (marker,) = self.ax_.plot(x, y, "o", color=color, label=label, clip_on=False)
+        return marker
+
+    def _plot_references(self, coverage: Floats) -> "list[Line2D]":
+        """Draw the curves of rejecting at random, and of rejecting errors first."""
+        splits = next(iter(self.curves.values()))
+        error_rates = np.array([[risks[-1]] for _, risks, _ in splits])
+        random = np.full_like(coverage, error_rates.mean())
+        perfect = np.maximum(1 - (1 - error_rates) / coverage, 0).mean(axis=0)
+        lines = []
+        for label, risk, dashes in [
+            ("random rejection", random, "--"),
+            ("perfect rejection", perfect, ":"),
+        ]:
+            x, y = self._orient(coverage), self._orient(risk)
+            lines += self.ax_.plot(x, y, dashes, color="0.4", label=label)
+        return lines
 
     def _label(self, name: str) -> str:
         if self.aurcs is None:
@@ -139,12 +187,26 @@ class _CurveDisplay(ABC):
             It holds the drawing, and can draw it again.
         """
         named = uncertainty if isinstance(uncertainty, Mapping) else {name: uncertainty}
+        return cls._from_scores(y_true, y_pred, named, sample_weight).plot(
+            ax, **options
+        )
+
+    @classmethod
+    def _from_scores(
+        cls,
+        y_true: ArrayLike,
+        y_pred: ArrayLike,
+        scores_by_name: Mapping[str, ArrayLike],
+        sample_weight: ArrayLike | None,
+    ) -> Self:
         curves, aurcs = {}, {}
-        for key, scores in named.items():
+        for name, scores in scores_by_name.items():
             arguments = y_true, y_pred, scores
-            curves[key] = [risk_coverage_curve(*arguments, sample_weight=sample_weight)]
-            aurcs[key] = [aurc(*arguments, sample_weight=sample_weight)]
-        return cls(curves=curves, aurcs=aurcs).plot(ax, **options)
+            curves[name] = [
+                risk_coverage_curve(*arguments, sample_weight=sample_weight)
+            ]
+            aurcs[name] = [aurc(*arguments, sample_weight=sample_weight)]
+        return cls(curves=curves, aurcs=aurcs)
 
     @classmethod
     def from_estimator(
@@ -155,11 +217,15 @@ class _CurveDisplay(ABC):
         *,
         measures: Measure | Sequence[Measure] | Mapping[str, Measure] | None = None,
         sample_weight: ArrayLike | None = None,
-        name: str = "uncertainty",
+        name: str | None = None,
         ax: "Axes | None" = None,
         **options: Any,
     ) -> Self:
         """Draw the curves of a fitted classifier on test rows.
+
+        If it is a selective classifier with a policy, a dot marks where the policy
+        operates on these rows. The dot can lie off the curve, unless the policy is
+        one threshold on the curve's score.
 
         Parameters
         ----------
@@ -174,8 +240,8 @@ class _CurveDisplay(ABC):
             selective classifier, and "total_predictive" for any other.
         sample_weight : array-like of shape (n_rows,), default=None
             The weight of each row.
-        name : str, default="uncertainty"
-            What to call the default curve.
+        name : str, default=None
+            What to call the default curve. None is the name of its measure or scorer.
         ax : matplotlib Axes, default=None
             Where to draw; by default, on a new figure.
         **options : dict
@@ -188,19 +254,20 @@ class _CurveDisplay(ABC):
         """
         if measures is None:
             found = predict_details(estimator, X)
-            names, labels, scores = [name], found.labels, [found.uncertainty]
+            names = [str(found.score_name) if name is None else name]
+            labels, scores = found.labels, [found.uncertainty]
         else:
             named = name_measures(measures)
             names = list(named)
             labels, *scores = predict_measures(estimator, X, list(named.values()))
-        uncertainty = dict(zip(names, scores, strict=True))
-        return cls.from_predictions(
-            y, labels, uncertainty, sample_weight=sample_weight, ax=ax, **options
-        )
+        scores_by_name = dict(zip(names, scores, strict=True))
+        display = cls._from_scores(y, labels, scores_by_name, sample_weight)
+        display.operating_point = _find_operating_point(estimator, X, y, sample_weight)
+        return display.plot(ax, **options)
 
 
 class AccuracyRejectionDisplay(_CurveDisplay):
-    """The accuracy on accepted rows, against the share rejected.
+    """Plot the accuracy on accepted rows against the share rejected.
 
     Make one with `from_estimator` or `from_predictions`, or across splits with
     `compare_measures`.
@@ -211,11 +278,15 @@ class AccuracyRejectionDisplay(_CurveDisplay):
         For each name, a list with the result of `risk_coverage_curve` on each split.
     aurcs : dict, default=None
         For each name, the `aurc` on each split, for the legend.
+    operating_point : tuple of float, default=None
+        The coverage and the risk of a policy, to mark with a dot.
 
     Attributes
     ----------
     ax_, figure_ : matplotlib Axes and Figure
     lines_, bands_, reference_lines_ : list of matplotlib Artists
+    marker_ : matplotlib Line2D or None
+        The dot at ``operating_point``.
 
     See Also
     --------
@@ -241,7 +312,7 @@ class AccuracyRejectionDisplay(_CurveDisplay):
 
 
 class RiskCoverageDisplay(_CurveDisplay):
-    """The error on accepted rows, against the share accepted.
+    """Plot the error on accepted rows against the share accepted.
 
     Make one with `from_estimator` or `from_predictions`, or across splits with
     `compare_measures`.
@@ -252,11 +323,15 @@ class RiskCoverageDisplay(_CurveDisplay):
         For each name, a list with the result of `risk_coverage_curve` on each split.
     aurcs : dict, default=None
         For each name, the `aurc` on each split, for the legend.
+    operating_point : tuple of float, default=None
+        The coverage and the risk of a policy, to mark with a dot.
 
     Attributes
     ----------
     ax_, figure_ : matplotlib Axes and Figure
     lines_, bands_, reference_lines_ : list of matplotlib Artists
+    marker_ : matplotlib Line2D or None
+        The dot at ``operating_point``.
 
     See Also
     --------

@@ -24,7 +24,7 @@ _FLOOR = 1e-3
 
 
 class PossibilityDisplay:
-    """A possibility function of one variable, with an α-cut if wanted.
+    """Plot a possibility function of one variable, with an optional α-cut.
 
     Make one with `from_function` or `from_estimator`.
 
@@ -121,6 +121,7 @@ class PossibilityDisplay:
             ax.set_xticks(x, points, parse_math=False)
         self.cut_: Any = None
         if self.alpha is not None:
+            # The ends of the cut equal alpha only up to rounding.
             kept = values >= self.alpha * (1 - 1e-9)
             shade: dict[str, Any] = {"color": self.line_.get_color(), "alpha": 0.2}
             self.cut_ = (
@@ -236,6 +237,7 @@ class PossibilityDisplay:
         if label not in classes:
             raise ValueError(f"pos_label must be one of {classes}; got {label!r}.")
 
+        # These levels give evenly spaced points on a Gaussian curve.
         levels = np.union1d(_FLOOR ** np.linspace(0, 1, 50) ** 2, model.alpha)
         cuts = [copy(model).set_params(alpha=a).predict_interval(X) for a in levels]
         lower, upper = np.array(cuts)[:, 0, classes.index(label)].T
@@ -250,9 +252,11 @@ class PossibilityDisplay:
 
 
 def _visible_points(function: Possibility, alpha: float | None) -> ArrayLike:
+    """Choose a grid over the range where the function is visibly above 0."""
     low, high = function.cut(_FLOOR)
-    if not 0 < high - low < np.inf:
+    if not 0 < high - low < np.inf:  # A single point, or total ignorance.
         low, high = function.mode - 1, function.mode + 1
+    # The grid includes the peak and the ends of the cut, so they are drawn exactly.
     landmarks = [function.mode, *function.cut(1 if alpha is None else alpha)]
     if isinstance(function, GridPossibility):
         landmarks.extend(function.points)

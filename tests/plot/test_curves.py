@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 from matplotlib import pyplot
 from numpy.testing import assert_allclose
+from sklearn.naive_bayes import GaussianNB
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
@@ -80,3 +81,39 @@ def test_from_a_pipeline(kind, data, measures, shown):
     expected = kind.from_predictions(y, forest.predict(scaled), scores)
     display = kind.from_estimator(model, X, y, measures=measures)
     assert_allclose(display.lines_[-1].get_ydata(), expected.lines_[0].get_ydata())
+
+
+def test_the_curve_is_named_after_its_measure(kind, data):
+    X, y, _ = data
+    forest = CredalRandomForestClassifier(5)
+    model = SelectiveClassifier(forest, uncertainty="margin").fit(X, y)
+    display = kind.from_estimator(model, X, y)
+    assert legend(display)[0].startswith("margin (")
+    assert display.marker_ is None  # There is no policy.
+    display = kind.from_estimator(model.estimator_, X, y)
+    assert legend(display)[0].startswith("total_predictive (")
+
+
+@pytest.mark.parametrize("weighted", [False, True])
+def test_a_dot_marks_where_the_policy_operates(kind, data, weighted):
+    X, y, _ = data
+    selective = SelectiveClassifier(GaussianNB(), coverage=0.7, random_state=0)
+    model = make_pipeline(StandardScaler(), selective).fit(X[:99], y[:99])
+    weights = 1 + weighted * (np.arange(len(y)) % 3)
+    labels = np.repeat(model.predict(X), weights)
+    accepted = labels != -1
+    expected = accepted.mean(), (labels != np.repeat(y, weights))[accepted].mean()
+
+    display = kind.from_estimator(model, X, y, sample_weight=weights, name="mine")
+    point = display.marker_.get_xydata()[0]
+    assert_allclose(1 - point if kind is AccuracyRejectionDisplay else point, expected)
+    on_curve = risk_at(display, display.lines_[0], expected[0])
+    assert_allclose(on_curve, expected[1], atol=0.005)
+    assert f"mine: policy accepts {expected[0]:.1%}" in legend(display)
+
+
+def test_a_policy_that_accepts_nothing_is_in_the_legend(kind, data):
+    X, y, _ = data
+    model = SelectiveClassifier(GaussianNB(), threshold=0).fit(X, y)
+    display = kind.from_estimator(model, X, y)
+    assert "total_predictive: policy accepts 0.0%" in legend(display)
