@@ -9,7 +9,7 @@ BENCHMARKS += promises policies assumptions monitoring budget review_log novelty
 needs = $(VENV)/has-$(or $(EXTRAS),$(1))
 
 .PHONY: demo test libraries test-libraries test-install lint docs outputs benchmarks
-.PHONY: release-check test-stored test-lowest test-latest
+.PHONY: release-check test-stored test-lowest test-latest test-tools
 
 demo: $(call needs,fast) $(call needs,plot)
 	mkdir -p build
@@ -46,7 +46,7 @@ benchmarks: $(call needs,benchmarks)
 	for name in $(BENCHMARKS); do $(BIN)/python -m benchmarks.$$name $(ARGS) || exit; done
 
 # Before a release, beside .ci/run. It needs Python 3.11 and 3.13.
-release-check: test-install test-stored test-lowest test-latest
+release-check: test-install test-stored test-lowest test-latest test-tools
 
 # pyenv hides every version but the selected ones.
 test-stored test-lowest test-latest: export PYENV_VERSION = $(shell \
@@ -65,6 +65,12 @@ test-lowest: build/lowest.txt
 test-latest:
 	$(MAKE) test PYTHON=python3.13 VENV=.venv-latest PIP_OPTIONS="'scikit-learn>=1.10'" \
 		PYTEST_OPTIONS=--cov
+
+# SHAP and MLflow hold other packages back, so they get an environment of their own.
+test-tools:
+	$(MAKE) VENV=.venv-tools .venv-tools/has-tools
+	MLFLOW_DISABLE_TELEMETRY=true .venv-tools/bin/python \
+		-c "from tests.manual import run_other_tools; run_other_tools()"
 
 $(VENV)/has-%: pyproject.toml
 	test -x $(BIN)/python || $(PYTHON) -m venv $(VENV)

@@ -14,9 +14,11 @@ import tempfile
 from pathlib import Path
 
 ROOT = Path(__file__).parents[1]
+# This page needs SHAP and MLflow, so `make test-tools` runs it in its own environment.
+OTHER_TOOLS = ROOT / "docs/other_tools.md"
 PAGES = [
     ROOT / "README.md",
-    *sorted(ROOT.glob("docs/*.md")),
+    *sorted(set(ROOT.glob("docs/*.md")) - {OTHER_TOOLS}),
     *sorted(ROOT.glob("docs/reference/*.md")),
 ]
 SCRIPTS = sorted(ROOT.glob("docs/examples/*.py"))
@@ -55,6 +57,11 @@ def run_page(page):
 
 def run_script(script):
     return printed(runpy.run_path, str(script), None, "__main__")
+
+
+def run_other_tools():
+    with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
+        run_page(OTHER_TOOLS)
 
 
 def main():
