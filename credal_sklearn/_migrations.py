@@ -197,7 +197,9 @@ def _to_format_4(obj: Any) -> None:
     if attributes.get("_outline") is not None:
         attributes["_outline"][1].setdefault("as_printed", False)
 
-    if isinstance(obj, Policy) and _is_fitted(obj):
+    if isinstance(obj, BaseCredalEnsemble) and _is_fitted(obj):
+        _name_set_in_use(obj)
+    elif isinstance(obj, Policy) and _is_fitted(obj):
         _adapt_inner_policies(obj)
         if attributes.get("_seal") is None:
             seal(obj)
@@ -211,6 +213,18 @@ def _to_format_4(obj: Any) -> None:
 
 
 _STEPS = {2: _to_format_2, 3: _to_format_3, 4: _to_format_4}
+
+
+def _name_set_in_use(model: BaseCredalEnsemble) -> None:
+    """Tell the kind of set by its tables: the parameters may have changed since fit."""
+    model._calibration, model.credal_set_ = None, "prior"
+    if model.likelihoods_ is None:
+        is_possibilistic = model.credal_set == "possibilistic"
+        model.credal_set_ = "possibilistic" if is_possibilistic else "dirichlet"
+    model.smoothing_ = None
+    if model._leaves is not None and model.credal_set_ != "possibilistic":
+        given = model.smoothing
+        model.smoothing_ = 2 / len(model.classes_) if isinstance(given, str) else given
 
 
 def _leaf_table(leaf_numbers: Ints | None, evidence: Any = None) -> Any:

@@ -97,3 +97,36 @@ def _mix_twice(cells, index, weights, j, k, zero, out):
         second = add(second, multiply(read(cells, start + k, zero), weights[m]))
     write(out, j, first)
     write(out, k, second)
+
+
+@kernel("f8[][]", "i4[][]")
+def sum_moments(table, index):
+    """See `_utils.arrays.sum_moments`."""
+    width, cells = table.shape[1], table.ravel()
+    sums = np.empty((2, len(index), width))
+    for row in range(len(index)):
+        out = sums[0, row], sums[1, row]
+        if width < 4:
+            for k in range(0, width, 2):
+                _add_moments(cells, index[row], k, min(k + 1, width - 1), 0.0, out)
+        else:
+            zero, last = four_zeros(cells), width - 4
+            for k in range(0, width, 8):
+                _add_moments(cells, index[row], min(k, last), min(k + 4, last), zero, out)
+    return sums
+
+
+@inner
+def _add_moments(cells, index, j, k, zero, out):
+    """Sum the same columns as `_mix_twice` does, and their squares."""
+    sums, squares = out
+    first = second = first_squares = second_squares = zero
+    for m in range(len(index)):
+        start = uint32(index[m]) * len(sums)
+        a, b = read(cells, start + j, zero), read(cells, start + k, zero)
+        first, first_squares = add(first, a), add(first_squares, multiply(a, a))
+        second, second_squares = add(second, b), add(second_squares, multiply(b, b))
+    write(sums, j, first)
+    write(sums, k, second)
+    write(squares, j, first_squares)
+    write(squares, k, second_squares)

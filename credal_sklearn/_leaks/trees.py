@@ -80,3 +80,8 @@ def _first_nodes(ensemble: Estimator, X: Data, n_trees: int) -> Ints:
         X,
         row_bytes=BYTES_PER_TREE * len(ensemble.estimators_),
     )[0]
+
+
+def were_seen_by_trees(model: Estimator, X: Data, y: Labels) -> bool:
+    """Tell if these rows are evidently those that an ensemble's trees were grown on."""
+    return holds_training_rows(model, X, y)

@@ -128,6 +128,19 @@ def mix_rows(table: Floats, index: Ints, weights: Floats) -> Floats:
     return mixed
 
 
+def sum_moments(table: Floats, index: Ints) -> Floats:
+    """Sum table[index[:, m]] over m, and also its square: of shape (2, n, columns)."""
+    if compiled := kernels("trees"):
+        return compiled.sum_moments(table, index)
+    sums = np.empty((2, len(index), table.shape[1]))
+    for rows in blocks(len(index), index.shape[1] * table.shape[1]):
+        # Along the first axis NumPy adds one term after another, as the kernel does.
+        terms = table.take(index[rows].T, axis=0)
+        sums[0, rows] = terms.sum(axis=0)
+        sums[1, rows] = np.square(terms, out=terms).sum(axis=0)
+    return sums
+
+
 def _library_sum(terms: Floats) -> Floats:
     return np.einsum("nm->n", terms)
 

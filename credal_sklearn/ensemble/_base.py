@@ -38,6 +38,8 @@ from ..sets import CredalSet, EnsembleCredalSet, ProbabilityIntervals
 from ..sets._derived import WidenedCredalSet
 from ..sets._prior import ImprecisePrior
 from ._boxes import Boxes
+from ._calibrated import Calibration, calibrate, predict_center, predict_sets
+from ._held_out import hold_out
 from ._leaves import (
     LeafTable,
     dirichlet_bounds,
@@ -52,23 +54,28 @@ from ._walk import find_leaves, read_trees
 # on how the rows were cut into chunks.
 _LOSS_UNIT = 2.0**-56
 
+_CREDAL_SETS = ("auto", "calibrated", "prior", "dirichlet", "possibilistic")
+_DEFAULT_DELTA = 2.0
+
 
 class BaseCredalEnsemble(BaseCredalClassifier):
     """A credal classifier around the ensemble that `_make_ensemble` provides."""
 
     smoothing: float | str
     credal_set: str
-    delta: float
+    delta: float | None
     alpha: float
     novelty: float | None
     n_jobs: int | None
     verbose: int
 
     # Each is None in a model whose kind of members or of set has no use for it.
+    smoothing_: float | None
     likelihoods_: Any
     novelty_threshold_: Any
     novelty_scale_: Any
     _leaves: LeafTable | None
+    _calibration: Calibration | None
     _leaf_probas: Floats | None
     _leaf_bounds: Floats | None
     _boxes: Boxes | None
@@ -87,7 +94,7 @@ class BaseCredalEnsemble(BaseCredalClassifier):
     def fit(
         self, X: Data, y: ArrayLike, sample_weight: ArrayLike | None = None
     ) -> Self:
-        """Fit the ensemble, unless it is frozen, and weigh its members.
+        """Fit the ensemble, unless it is frozen, and then its credal sets.
 
         Parameters
         ----------
@@ -96,7 +103,7 @@ class BaseCredalEnsemble(BaseCredalClassifier):
         y : array-like of shape (n_rows,)
             Their labels.
         sample_weight : array-like of shape (n_rows,), default=None
-            Weights shape the members and their likelihoods. They add no evidence.
+            Weights shape the members and their calibration. They add no evidence.
 
         Returns
         -------
@@ -123,19 +130,13 @@ class BaseCredalEnsemble(BaseCredalClassifier):
             raise ValueError(
                 "The frozen ensemble has several outputs; it may have one."
             )
-        self._leaves = self._leaf_probas = self._leaf_bounds = self._boxes = None
+        self._fit_sets(X, y, weights)
+
         is_warm_start = getattr(self, "warm_start", False)
         earlier = vars(self).get("_fingerprints") if is_warm_start else None
         self._fingerprints = self._outline = None
-        self._delta = float(self.delta)
-        self.likelihoods_ = self.novelty_threshold_ = self.novelty_scale_ = None
-        if has_leaves(ensemble):
-            self._fit_leaves(X, y, weights)
-        if self.credal_set == "prior":
-            self.likelihoods_ = self._fit_likelihoods(X, y, weights)
-        elif isinstance(estimator, FrozenEstimator):
-            self._members(take_rows(X, slice(1)))  # Nothing has checked the columns.
-        learns = self.credal_set == "prior" or self.novelty is not None
+        # The other sets read a frozen ensemble's leaves, and learn nothing from X.
+        learns = self.credal_set_ in ("calibrated", "prior") or self.novelty is not None
         if learns or not isinstance(estimator, FrozenEstimator):
             self._remember_rows(X, weights > 0)
         if earlier and self._fingerprints:
@@ -151,10 +152,9 @@ class BaseCredalEnsemble(BaseCredalClassifier):
     def _check_parameters(self, ensemble: Estimator) -> None:
         if not (isinstance(self.smoothing, str) and self.smoothing == "auto"):
             check_number(self.smoothing, "smoothing, unless it is 'auto',", "[0, inf)")
-        check_choice(
-            self.credal_set, "credal_set", ["prior", "dirichlet", "possibilistic"]
-        )
-        check_number(self.delta, "delta", "[1, inf]")
+        check_choice(self.credal_set, "credal_set", _CREDAL_SETS)
+        if self.delta is not None:
+            check_number(self.delta, "delta", "[1, inf]")
         check_number(self.alpha, "alpha", "(0, 1]")
         check_scalar(self.verbose, "verbose", Integral, min_val=0)
         if self.novelty is not None:
@@ -163,45 +163,70 @@ class BaseCredalEnsemble(BaseCredalClassifier):
 
     def _check_members(self, ensemble: Estimator) -> None:
         check_ensemble(ensemble)
-        if self.credal_set != "prior":
+        if self.credal_set not in ("auto", "prior"):
             require_leaves(ensemble, f"credal_set={self.credal_set!r}")
         if self.novelty is not None:
             require_leaves(ensemble, "novelty")
 
-    def _fit_leaves(self, X: Data, y: Labels, weights: Floats) -> None:
+    def _fit_sets(self, X: Data, y: Labels, weights: Floats) -> None:
+        """Learn all that turns the fitted members' outputs into credal sets."""
         ensemble = thaw(self.estimator_)
-        proportions = read_trees(ensemble).tabulate()
-        self._leaves = read_leaves(ensemble, X)
-        evidence = self._leaves["evidence"]
-        smoothing = (
-            2 / len(self.classes_)
-            if isinstance(self.smoothing, str)
-            else self.smoothing
-        )
+        self.credal_set_ = self.credal_set
+        if self.credal_set == "auto":
+            is_calibrated = self.delta is None and has_leaves(ensemble)
+            self.credal_set_ = "calibrated" if is_calibrated else "prior"
+        self._delta = _DEFAULT_DELTA if self.delta is None else float(self.delta)
+        self._leaves = self._leaf_probas = self._leaf_bounds = self._boxes = None
+        self._calibration = self.smoothing_ = self.likelihoods_ = None
+        self.novelty_threshold_ = self.novelty_scale_ = None
 
-        if self.credal_set == "possibilistic":
-            # A smoothed estimate may fall outside the cut; the mode never does.
-            self._leaf_probas = proportions
-            self._leaf_bounds = possibilistic_bounds(proportions, evidence, self.alpha)
-        else:
-            self._leaf_probas = smooth(proportions, evidence, smoothing)
-        if self.credal_set == "dirichlet":
-            self._leaf_bounds = dirichlet_bounds(proportions, evidence, smoothing)
+        smoothing = None if isinstance(self.smoothing, str) else float(self.smoothing)
+        if self.credal_set_ == "calibrated":
+            self._leaves = LeafTable(layout=read_trees(ensemble).layout, evidence=None)
+            held_out = hold_out(self.estimator_, X, y, self._known_only(y, weights))
+            self._calibration, self.smoothing_ = calibrate(
+                held_out, smoothing, self.alpha
+            )
+        elif has_leaves(ensemble):
+            self._fit_leaves(X, smoothing)
+        if self.credal_set_ == "prior":
+            self.likelihoods_ = self._fit_likelihoods(X, y, weights)
+        elif isinstance(self.estimator_, FrozenEstimator):
+            self._members(take_rows(X, slice(1)))  # Nothing may have checked X yet.
         if self.novelty is not None:
             self._boxes, self.novelty_threshold_, self.novelty_scale_ = learn_novelty(
                 self.estimator_, X, y, weights > 0, self.novelty
             )
 
-    def _fit_likelihoods(self, X: Data, y: Labels, weights: Floats) -> Floats:
-        """exp(-mean log-loss) of each member, times its weight in a vote."""
-        columns = encode_labels(y, self.classes_)
-        # A label that a frozen ensemble never saw is as bad for every member.
-        weights = np.where(columns >= 0, weights, 0)
+    def _fit_leaves(self, X: Data, smoothing: float | None) -> None:
+        """Estimate each leaf from its own rows alone, for all sets but "calibrated"."""
+        ensemble = thaw(self.estimator_)
+        proportions = read_trees(ensemble).tabulate()
+        self._leaves = read_leaves(ensemble, X)
+        evidence = self._leaves["evidence"]
+        if self.credal_set_ == "possibilistic":
+            # A smoothed estimate may fall outside the cut; the mode never does.
+            self._leaf_probas = proportions
+            self._leaf_bounds = possibilistic_bounds(proportions, evidence, self.alpha)
+            return
+        self.smoothing_ = 2 / len(self.classes_) if smoothing is None else smoothing
+        self._leaf_probas = smooth(proportions, evidence, self.smoothing_)
+        if self.credal_set_ == "dirichlet":
+            self._leaf_bounds = dirichlet_bounds(proportions, evidence, self.smoothing_)
+
+    def _known_only(self, y: Labels, weights: Floats) -> Floats:
+        """Zero the weights of labels that a frozen ensemble has never seen."""
+        weights = np.where(encode_labels(y, self.classes_) >= 0, weights, 0)
         if not weights.any():
             raise ValueError(
                 f"None of the labels in y is among the classes {self.classes_} of the "
                 "frozen ensemble."
             )
+        return weights
+
+    def _fit_likelihoods(self, X: Data, y: Labels, weights: Floats) -> Floats:
+        """Compute exp(-mean log-loss) of each member, times its weight in a vote."""
+        columns, weights = encode_labels(y, self.classes_), self._known_only(y, weights)
         losses = iter_chunks(
             self._member_losses,
             X,
@@ -246,25 +271,40 @@ class BaseCredalEnsemble(BaseCredalClassifier):
 
     def _build_sets(self, *arrays: NDArray[Any]) -> CredalSet:
         members, *novelty = arrays
-        table, index = self._as_table(members)
-        credal: CredalSet
-        if self._leaf_bounds is None:
-            voting = self.likelihoods_ > 0
-            prior = ImprecisePrior.shared(self.likelihoods_[voting], self._delta)
-            index = index if voting.all() else index[:, voting]
-            credal = EnsembleCredalSet._from_table(table, index, prior)
-        else:
-            equal = np.full(index.shape[1], 1 / index.shape[1])
-            means = (mix_rows(t, index, equal) for t in (*self._leaf_bounds, table))
-            credal = ProbabilityIntervals(*means)
+        credal = self._sets_without_novelty(members)
         if not novelty:
             return credal
         return WidenedCredalSet(
             credal, ignorance(novelty[0], self.novelty_threshold_, self.novelty_scale_)
         )
 
+    def _sets_without_novelty(self, members: NDArray[Any]) -> CredalSet:
+        if self._calibration is not None:
+            return predict_sets(self._calibration, members)
+        table, index = self._as_table(members)
+        if self._leaf_bounds is not None:
+            equal = np.full(index.shape[1], 1 / index.shape[1])
+            means = (mix_rows(t, index, equal) for t in (*self._leaf_bounds, table))
+            return ProbabilityIntervals(*means)
+        voting = self.likelihoods_ > 0
+        prior = ImprecisePrior.shared(self.likelihoods_[voting], self._delta)
+        index = index if voting.all() else index[:, voting]
+        return EnsembleCredalSet._from_table(table, index, prior)
+
+    def _center(self, X: Data) -> Floats:
+        if self._calibration is None or self._boxes is not None:
+            return super()._center(X)
+        return predict_center(self._calibration, self._members(X))
+
+    def _vote(self, leaves: Ints, shares: Floats) -> Ints:
+        """Find each row's label, as a column, when the trees have these shares."""
+        if self._calibration is not None:
+            return predict_center(self._calibration, leaves, shares).argmax(axis=1)
+        trust = 1.0 if self.likelihoods_ is None else self.likelihoods_
+        return mix_rows(*self._as_table(leaves), shares * trust).argmax(axis=1)
+
     def _row_bytes(self) -> int:
         n_members, n_classes = len(self.estimator_.estimators_), len(self.classes_)
         is_tensor = self._leaves is None
         per_member = BYTES_PER_TREE + 24 * n_classes * is_tensor
-        return n_members * per_member + 128 * n_classes
+        return n_members * per_member + 160 * n_classes

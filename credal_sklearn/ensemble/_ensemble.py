@@ -24,24 +24,34 @@ class CredalEnsembleClassifier(BaseCredalEnsemble):
         A ``RandomForestClassifier`` (the default), ``ExtraTreesClassifier``,
         ``BaggingClassifier`` or soft ``VotingClassifier``, whose weights multiply the
         likelihoods. One that is already trained goes in as ``FrozenEstimator(model)``;
-        `fit` then only weighs its members. For ``novelty``, give it the training rows.
-    smoothing : float or "auto", default=1.0
-        Added to each class's count in each leaf; 1 is Laplace's correction. With
-        many classes, "auto", which is ``2 / n_classes``, keeps small leaves from
-        being swamped.
-    credal_set : {"prior", "dirichlet", "possibilistic"}, default="prior"
-        Where the imprecision comes from.
+        `fit` then only learns the sets, from its training rows or from new ones. For
+        ``novelty``, give it the training rows. Trees without out-of-bag rows are
+        calibrated on five folds, which takes about twice as long again as their fit.
+    smoothing : float or "auto", default="auto"
+        Laplace's correction, which adds pseudo-rows to each leaf. A number is added to
+        each class's count. For the calibrated set, "auto" shares the pseudo-rows as
+        the parent node's estimate does, and chooses their number on held-out rows. For
+        the other sets it is ``2 / n_classes``.
+    credal_set : str, default="auto"
+        How the intervals are made.
 
-        - "prior": the members disagree, and their weights are known only up to a
-          factor ``delta``.
-        - "dirichlet": each leaf holds few rows. Its bounds are those of the imprecise
-          Dirichlet model, of strength ``n_classes * smoothing``.
-        - "possibilistic": each leaf holds few rows. Its bounds are the ``alpha``-cut
-          of their likelihood, and ``smoothing`` is not used.
-    delta : float, default=2.0
-        From 1, a single distribution, to ``inf``, the members' convex hull.
+        - "calibrated": the trees' mean is recalibrated on rows that they did not
+          learn from. The intervals are measured, but not proved, to hold the true
+          probability for about nine rows in ten.
+        - "prior": the set of [2]_, which with ``smoothing=1`` is the paper's model. The
+          members' weights are known only up to a factor ``delta``.
+        - "dirichlet": each leaf's bounds are those of the imprecise Dirichlet model, of
+          strength ``n_classes * smoothing``.
+        - "possibilistic": each leaf's bounds are the ``alpha``-cut of its likelihood,
+          and ``smoothing`` is not used.
+        - "auto": "prior" if ``delta`` is given or the members are not trees, and otherwise
+          "calibrated".
+    delta : float, default=None
+        For "prior": from 1, a single distribution, to ``inf``, the members' convex
+        hull. None is 2.
     alpha : float, default=0.15
-        The level of the possibilistic cut, in (0, 1]. Lower is wider.
+        For "calibrated" and "possibilistic": the level of the cut, in (0, 1]. Lower is
+        wider, and 1 gives a single distribution.
     novelty : float, default=None
         The share of ordinary rows, in (0, 0.5), that count as far from the training
         data. Past that distance the sets widen toward the whole simplex. The model
@@ -62,6 +72,10 @@ class CredalEnsembleClassifier(BaseCredalEnsemble):
         The fitted ensemble.
     classes_ : ndarray of shape (n_classes,)
         The labels, in the order of all per-class outputs.
+    credal_set_ : str
+        The set in use, which is never "auto".
+    smoothing_ : float or None
+        The strength of the correction in use, if there is one.
     likelihoods_ : ndarray of shape (n_members,) or None
         exp(-mean log-loss) of each member on the rows given to `fit`, for
         ``credal_set="prior"``.
@@ -103,9 +117,9 @@ class CredalEnsembleClassifier(BaseCredalEnsemble):
         self,
         estimator: Estimator | None = None,
         *,
-        smoothing: float | str = 1.0,
-        credal_set: str = "prior",
-        delta: float = 2.0,
+        smoothing: float | str = "auto",
+        credal_set: str = "auto",
+        delta: float | None = None,
         alpha: float = 0.15,
         novelty: float | None = None,
         n_jobs: int | None = None,

@@ -11,7 +11,7 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from .._utils.frames import copy_input_tags
-from .._utils.typing import Data, Estimator, Floats, Labels, Seed
+from .._utils.typing import Data, Estimator, Floats, Ints, Labels, Seed
 from ._base import BaseCredalEnsemble
 
 
@@ -25,23 +25,31 @@ class CredalRandomForestClassifier(BaseCredalEnsemble):
     ----------
     n_estimators : int, default=100
         The number of trees.
-    smoothing : float or "auto", default=1.0
-        Added to each class's count in each leaf; 1 is Laplace's correction. With
-        many classes, "auto", which is ``2 / n_classes``, keeps small leaves from
-        being swamped.
-    credal_set : {"prior", "dirichlet", "possibilistic"}, default="prior"
-        Where the imprecision comes from.
+    smoothing : float or "auto", default="auto"
+        Laplace's correction, which adds pseudo-rows to each leaf. A number is added to
+        each class's count. For the calibrated set, "auto" shares the pseudo-rows as
+        the parent node's estimate does, and chooses their number on held-out rows. For
+        the other sets it is ``2 / n_classes``.
+    credal_set : str, default="auto"
+        How the intervals are made.
 
-        - "prior": the members disagree, and their weights are known only up to a
-          factor ``delta``.
-        - "dirichlet": each leaf holds few rows. Its bounds are those of the imprecise
-          Dirichlet model, of strength ``n_classes * smoothing``.
-        - "possibilistic": each leaf holds few rows. Its bounds are the ``alpha``-cut
-          of their likelihood, and ``smoothing`` is not used.
-    delta : float, default=2.0
-        From 1, a single distribution, to ``inf``, the members' convex hull.
+        - "calibrated": the trees' mean is recalibrated on rows that they did not
+          learn from. The intervals are measured, but not proved, to hold the true
+          probability for about nine rows in ten.
+        - "prior": the set of [2]_, which with ``smoothing=1`` is the paper's model. The
+          members' weights are known only up to a factor ``delta``.
+        - "dirichlet": each leaf's bounds are those of the imprecise Dirichlet model, of
+          strength ``n_classes * smoothing``.
+        - "possibilistic": each leaf's bounds are the ``alpha``-cut of its likelihood,
+          and ``smoothing`` is not used.
+        - "auto": "prior" if ``delta`` is given, and otherwise
+          "calibrated".
+    delta : float, default=None
+        For "prior": from 1, a single distribution, to ``inf``, the members' convex
+        hull. None is 2.
     alpha : float, default=0.15
-        The level of the possibilistic cut, in (0, 1]. Lower is wider.
+        For "calibrated" and "possibilistic": the level of the cut, in (0, 1]. Lower is
+        wider, and 1 gives a single distribution.
     novelty : float, default=None
         The share of ordinary rows, in (0, 0.5), that count as far from the training
         data. Past that distance the sets widen toward the whole simplex. The model
@@ -65,7 +73,8 @@ class CredalRandomForestClassifier(BaseCredalEnsemble):
     min_impurity_decrease : float, default=0.0
         The least gain for which a node is split.
     bootstrap : bool, default=True
-        Whether each tree draws its rows with replacement, or gets them all.
+        Whether each tree draws its rows with replacement, or gets them all. Without
+        out-of-bag rows, the calibrated set takes five small further fits.
     oob_score : bool or callable, default=False
         Whether to score the plain forest out of bag, as ``oob_score_``.
     n_jobs : int, default=None
@@ -92,9 +101,13 @@ class CredalRandomForestClassifier(BaseCredalEnsemble):
     Attributes
     ----------
     estimator_ : RandomForestClassifier
-        The plain forest, with its ``estimators_``, ``apply`` and ``decision_path``.
+        The plain forest.
     classes_ : ndarray of shape (n_classes,)
         The labels, in the order of all per-class outputs.
+    credal_set_ : str
+        The set in use, which is never "auto".
+    smoothing_ : float or None
+        The strength of the correction in use, if there is one.
     likelihoods_ : ndarray of shape (n_members,) or None
         exp(-mean log-loss) of each member on the rows given to `fit`, for
         ``credal_set="prior"``.
@@ -135,9 +148,9 @@ class CredalRandomForestClassifier(BaseCredalEnsemble):
         self,
         n_estimators: int = 100,
         *,
-        smoothing: float | str = 1.0,
-        credal_set: str = "prior",
-        delta: float = 2.0,
+        smoothing: float | str = "auto",
+        credal_set: str = "auto",
+        delta: float | None = None,
         alpha: float = 0.15,
         novelty: float | None = None,
         criterion: str = "gini",
@@ -191,6 +204,46 @@ class CredalRandomForestClassifier(BaseCredalEnsemble):
         """The plain forest's out-of-bag score, if ``oob_score`` is set."""
         check_is_fitted(self)
         return self.estimator_.oob_score_
+
+    @property
+    def estimators_(self) -> list[Estimator]:
+        """The plain forest's trees."""
+        check_is_fitted(self)
+        return self.estimator_.estimators_
+
+    def apply(self, X: Data) -> Ints:
+        """Find the leaf that each row reaches in each tree.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_rows, n_features)
+            The rows.
+
+        Returns
+        -------
+        ndarray of shape (n_rows, n_estimators)
+            The number of the leaf among its tree's nodes.
+        """
+        check_is_fitted(self)
+        return self.estimator_.apply(X)
+
+    def decision_path(self, X: Data) -> tuple[Any, Ints]:
+        """Find the nodes that each row passes in each tree.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_rows, n_features)
+            The rows.
+
+        Returns
+        -------
+        indicator : sparse matrix of shape (n_rows, n_nodes)
+            Not zero where a row passes a node.
+        n_nodes_ptr : ndarray of shape (n_estimators + 1,)
+            Where each tree's columns start in ``indicator``.
+        """
+        check_is_fitted(self)
+        return self.estimator_.decision_path(X)
 
     def _make_ensemble(self) -> Estimator:
         forest = RandomForestClassifier()

@@ -10,7 +10,7 @@ from sklearn.ensemble import BaggingClassifier
 from sklearn.utils.validation import validate_data
 
 from .._compiled import kernels
-from .._utils.arrays import blocks, lazy
+from .._utils.arrays import blocks, lazy, spread_columns
 from .._utils.ensembles import BYTES_PER_TREE, FORESTS, apply_trees, has_stock_walk
 from .._utils.rows import count_rows, map_chunks
 from .._utils.typing import Bools, Data, Estimator, Floats, Ints
@@ -51,18 +51,25 @@ class Trees:
         return self.tabulate()
 
     def tabulate(self) -> Floats:
-        """The share of each class in each leaf, of shape (leaves, K)."""
-        table, start = np.zeros((self.n_leaves, self.n_classes)), 0
+        """Tabulate the share of each class in each leaf, of shape (leaves, K)."""
+        table, start = np.empty((self.n_leaves, self.n_classes)), 0
         for member, tree in zip(self.members, self.trees, strict=True):
-            if not self.is_bagged and member.n_classes_ != self.n_classes:
-                raise ValueError(
-                    "The forest's trees know different classes. With warm_start, every "
-                    "batch must hold all of them."
-                )
-            values = tree.value[tree.children_left < 0, 0]
-            table[start : start + len(values), member.classes_.astype(int)] = values
-            start += len(values)
+            shares = self.class_shares(member)[tree.children_left < 0]
+            table[start : start + len(shares)] = shares
+            start += len(shares)
         return table
+
+    def class_shares(self, member: Estimator) -> Floats:
+        """Read the share of each of the ensemble's classes in each node of a tree."""
+        shares = member.tree_.value[:, 0]
+        if member.n_classes_ == self.n_classes:
+            return shares
+        if not self.is_bagged:
+            raise ValueError(
+                "The forest's trees know different classes. With warm_start, every "
+                "batch must hold all of them."
+            )
+        return spread_columns(shares, member.classes_.astype(int), self.n_classes)
 
     @lazy
     def packed(self) -> tuple[Ints, Ints, Bools, int]:

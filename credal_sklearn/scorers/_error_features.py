@@ -76,16 +76,16 @@ def out_of_bag_votes(
     draws = count_draws(forest.ensemble, leaves)
     if draws is None or not has_out_of_bag_rows(draws):
         return None
-    probas, trust = read_trees(forest.ensemble).proportions, 1.0
-    if forest.is_credal:
-        probas = forest.step._leaf_probas
-        trust = 1.0 if forest.step.likelihoods_ is None else forest.step.likelihoods_
     rows = np.flatnonzero(~draws.all(axis=1))
     columns, votes = [], []
     for chunk in row_chunks(len(rows), 2 * BYTES_PER_TREE * leaves.shape[1]):
         reached, unseen = leaves[rows[chunk]], draws[rows[chunk]] == 0
         shares = unseen / unseen.sum(axis=1, keepdims=True)
-        columns.append(mix_rows(probas, reached, shares * trust).argmax(axis=1))
+        if forest.is_credal:
+            columns.append(forest.step._vote(reached, shares))
+        else:
+            proportions = read_trees(forest.ensemble).proportions
+            columns.append(mix_rows(proportions, reached, shares).argmax(axis=1))
         votes.append(_tree_features(forest, table, reached, shares, columns[-1]))
     return rows, np.concatenate(columns), np.concatenate(votes)
 

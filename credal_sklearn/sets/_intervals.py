@@ -20,6 +20,10 @@ from ._base import CredalSet, Rows
 
 _AXES = ("n_rows", "n_classes")
 
+# Calibrated intervals aim to hold the truth for nine rows in ten at this ``alpha``; a
+# normal error stays within so many standard deviations just as often.
+DEFAULT_ALPHA, NORMAL_QUANTILE = 0.15, 1.645
+
 
 def _refuse(rows: ArrayLike, problem: str) -> None:
     if np.any(rows):
@@ -206,6 +210,22 @@ class ProbabilityIntervals(CredalSet):
         subset = copy(self)
         subset._hold(self.lower[rows], self.upper[rows], self.center[rows])
         return subset
+
+
+def arcsine_intervals(center: Floats, half_widths: Floats) -> ProbabilityIntervals:
+    """Widen each probability on the scale arcsin √p, where a share's noise is even.
+
+    center: (n, K) distributions, which the sets keep; half_widths: (n, K), or (n, 1).
+    """
+    # With sin²θ = center, sin²(θ ± h) follows from tan h by the addition formulas.
+    slope = np.tan(np.minimum(half_widths, np.pi / 2))
+    sine, cosine, scale = np.sqrt(center), np.sqrt(1 - center), 1 / (1 + slope**2)
+    lower = np.maximum(sine - slope * cosine, 0) ** 2 * scale
+    upper = 1 - np.maximum(cosine - slope * sine, 0) ** 2 * scale
+    lower, upper = _tighten(lower, upper)
+    credal = ProbabilityIntervals.__new__(ProbabilityIntervals)
+    credal._hold(np.minimum(lower, center), np.maximum(upper, center), center)
+    return credal
 
 
 class LogOddsIntervals(ProbabilityIntervals):

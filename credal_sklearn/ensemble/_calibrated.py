@@ -1,0 +1,171 @@
+"""The calibrated credal set: from smoothed leaves to intervals of probability.
+
+The centre is the trees' mean, recalibrated on rows that they did not learn from. The
+interval around it is measured to hold the true probability for nine rows in ten; no
+proof says so. `benchmarks/intervals.py` shows what each of its terms adds.
+"""
+
+from typing import NamedTuple, TypedDict
+
+import numpy as np
+from scipy.special import log_softmax, softmax
+
+from .._utils.arrays import mix_rows, sum_moments
+from .._utils.typing import Floats, Ints
+from ..sets import ProbabilityIntervals
+from ..sets._intervals import DEFAULT_ALPHA, NORMAL_QUANTILE, arcsine_intervals
+from ._held_out import HeldOut
+from ._smoothing import Nodes
+
+# The strengths that smoothing="auto" tries. The first wins if no row is held out.
+_STRENGTHS = (2.0, 0.3, 6.0, 20.0, 60.0, 200.0, 1000.0, 10_000.0)
+# The precisions of the priors on the temperature, around 1, and the biases, around 0.
+_TEMPERATURE_PRECISION, _BIAS_PRECISION = 2.0, 1.0
+# On noise the best temperature is 0 or less, which would reverse the trees' order.
+_MIN_TEMPERATURE = 0.02
+# Keeps logarithms finite, and the slope of the log-odds, where the trees are unanimous.
+_OFFSET = 1e-4
+# The share of one tree's noise that reaches the half-width, however many trees vote.
+_TREE_NOISE = 0.7
+# The squared standard errors that each unit of log(leaves in a tree) adds: the trees
+# choose their splits on the same rows that then fill the leaves.
+_SELECTION_COST = 3.0
+
+
+class Calibration(TypedDict):
+    """What a fitted model stores to turn leaves into intervals."""
+
+    table: Floats  # (leaves, K + 1): probabilities, then the weight of one training row
+    temperature: float
+    biases: Floats  # (K,)
+    tree_noise: float  # the factor on the squared terms that come from the trees
+    floor: float  # the least squared half-width, on the scale arcsin √p
+
+
+class _Fit(NamedTuple):
+    loss: float
+    parameters: Floats  # the temperature, then the biases
+
+
+def calibrate(
+    held_out: HeldOut, smoothing: float | None, alpha: float
+) -> tuple[Calibration, float]:
+    """Fit the calibration, and return it with the strength of its smoothing.
+
+    A ``smoothing`` of None has the strength chosen by the held-out rows' log-loss.
+    """
+    nodes = held_out.nodes
+    smooth = Nodes.smooth_toward_parent if smoothing is None else Nodes.smooth_evenly
+    fits, start = {}, np.r_[1.0, np.zeros(nodes.n_classes)]
+    for strength in _STRENGTHS if smoothing is None else [float(smoothing)]:
+        parts = [
+            mix_rows(smooth(votes.nodes, strength), votes.leaves, votes.shares)[:, :-1]
+            for votes in held_out.votes
+        ]
+        means = np.concatenate([np.empty((0, nodes.n_classes)), *parts])
+        fits[strength] = _fit_temperature(means, held_out, start)
+        start = fits[strength].parameters
+    strength = min(fits, key=lambda strength: fits[strength].loss)
+    parameters = fits[strength].parameters
+
+    n_trees = nodes.roots.stop
+    level = float(np.log(alpha) / np.log(DEFAULT_ALPHA))
+    # What the rows could not tell even of a constant, and what choosing splits costs.
+    floor = NORMAL_QUANTILE**2 / (4 * max(held_out.weights.sum(), 1))
+    floor += (
+        _SELECTION_COST * np.log(len(nodes.leaves) / n_trees) / (4 * held_out.n_train)
+    )
+    calibration = Calibration(
+        table=smooth(nodes, strength)[nodes.leaves],
+        temperature=float(parameters[0]),
+        biases=parameters[1:],
+        # The mean of few trees also has their Monte Carlo error.
+        tree_noise=level * float(_TREE_NOISE**2 + NORMAL_QUANTILE**2 / n_trees),
+        floor=level * float(floor),
+    )
+    return calibration, strength
+
+
+def predict_center(
+    calibration: Calibration, leaves: Ints, shares: Floats | None = None
+) -> Floats:
+    """Compute the (n, K) centres, from all trees or from a weighted vote of them."""
+    n_trees, table = leaves.shape[1], calibration["table"]
+    if shares is None:  # The same bits as in `predict_sets`.
+        means = mix_rows(table, leaves, np.ones(n_trees)) / n_trees
+    else:
+        means = mix_rows(table, leaves, shares)
+    return _recalibrate(calibration, means[:, :-1])
+
+
+def predict_sets(calibration: Calibration, leaves: Ints) -> ProbabilityIntervals:
+    """Build the intervals of rows that reach these (n, M) leaves."""
+    return arcsine_intervals(*predict_half_widths(calibration, leaves))
+
+
+def predict_half_widths(
+    calibration: Calibration, leaves: Ints
+) -> tuple[Floats, Floats]:
+    """Compute the (n, K) centres, and their half-widths on the scale arcsin √p."""
+    moments = sum_moments(calibration["table"], leaves)
+    moments /= leaves.shape[1]
+    means, row_weight = moments[0, :, :-1].copy(), moments[0, :, -1:]
+    center, temperature = _recalibrate(calibration, means), calibration["temperature"]
+
+    # The trees' variance, carried to their log-odds, through the temperature, and back
+    # from the centre's log-odds to the scale arcsin √p.
+    variance = np.maximum(moments[1, :, :-1] - means * means, 0)
+    variance *= (temperature / (means * (1 - means) + _OFFSET)) ** 2
+    variance *= center * (1 - center) / 4
+    # Trees may all agree on a leaf of few rows, whose share has the variance 1 / 4n.
+    variance += min(temperature, 1) ** 2 / 4 * row_weight
+    return center, np.sqrt(calibration["tree_noise"] * variance + calibration["floor"])
+
+
+def _recalibrate(calibration: Calibration, means: Floats) -> Floats:
+    logits = calibration["temperature"] * _log(means) + calibration["biases"]
+    return softmax(logits, axis=1)
+
+
+def _log(means: Floats) -> Floats:
+    return np.log(means + _OFFSET)
+
+
+def _fit_temperature(means: Floats, held_out: HeldOut, start: Floats) -> _Fit:
+    """Fit softmax(temperature × log(means) + biases) by Newton's method."""
+    truth, weights = held_out.truth, held_out.weights
+    # With the classes first, each sum over them adds whole rows of memory.
+    logs, n_classes = np.ascontiguousarray(_log(means).T), means.shape[1]
+    cells = truth, np.arange(len(truth))
+    observed = np.r_[weights @ logs[cells], np.bincount(truth, weights, n_classes)]
+    mode = np.r_[1.0, np.zeros(n_classes)]
+    precision = np.r_[_TEMPERATURE_PRECISION, np.full(n_classes, _BIAS_PRECISION)]
+
+    def evaluate(parameters: Floats) -> tuple[_Fit, Floats]:
+        log_proba = log_softmax(parameters[0] * logs + parameters[1:, None], axis=0)
+        loss = precision @ (parameters - mode) ** 2 / 2 - weights @ log_proba[cells]
+        return _Fit(float(loss), parameters), np.exp(log_proba)
+
+    best, proba = evaluate(start)
+    while True:
+        mass, mean_log = proba * weights, (proba * logs).sum(axis=0)
+        centered = logs - mean_log
+        cross, class_mass = (mass * centered).sum(axis=1), mass.sum(axis=1)
+        gradient = np.r_[weights @ mean_log, class_mass] - observed
+        gradient += precision * (best.parameters - mode)
+        hessian = np.diag(precision + np.r_[(mass * centered**2).sum(), class_mass])
+        hessian[0, 1:] = hessian[1:, 0] = cross
+        hessian[1:, 1:] -= mass @ proba.T
+        step = np.linalg.solve(hessian, gradient)
+        if step[0] > (room := best.parameters[0] - _MIN_TEMPERATURE):
+            rest = np.linalg.solve(hessian[1:, 1:], gradient[1:] - room * cross)
+            step = np.r_[room, rest]
+        # Halve the step until it lowers the loss, or has nothing left to gain.
+        while gradient @ step > 1e-3:
+            trial, trial_proba = evaluate(best.parameters - step)
+            if trial.loss < best.loss:
+                best, proba = trial, trial_proba
+                break
+            step /= 2
+        else:
+            return best
