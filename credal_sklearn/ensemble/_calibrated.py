@@ -25,8 +25,9 @@ _TEMPERATURE_PRECISION, _BIAS_PRECISION = 2.0, 1.0
 _MIN_TEMPERATURE = 0.02
 # Keeps logarithms finite, and the slope of the log-odds, where the trees are unanimous.
 _OFFSET = 1e-4
-# The share of one tree's noise that reaches the half-width, however many trees vote.
-_TREE_NOISE = 0.7
+# How many standard deviations go into a half-width: of the trees' probabilities, much
+# of which averages out, and of the share of a class among a leaf's rows.
+_SPREAD_FACTOR, _LEAF_FACTOR = 0.7, 1.2
 # The squared standard errors that each unit of log(leaves in a tree) adds: the trees
 # choose their splits on the same rows that then fill the leaves.
 _SELECTION_COST = 3.0
@@ -38,8 +39,10 @@ class Calibration(TypedDict):
     table: Floats  # (leaves, K + 1): probabilities, then the weight of one training row
     temperature: float
     biases: Floats  # (K,)
-    tree_noise: float  # the factor on the squared terms that come from the trees
-    floor: float  # the least squared half-width, on the scale arcsin √p
+    # The squared half-width, on the scale arcsin √p, is a sum of three terms.
+    spread_weight: float  # multiplies the variance among the trees
+    leaf_weight: float  # multiplies the variance of a leaf's share
+    floor: float
 
 
 class _Fit(NamedTuple):
@@ -67,8 +70,10 @@ def calibrate(
         start = fits[strength].parameters
     strength = min(fits, key=lambda strength: fits[strength].loss)
     parameters = fits[strength].parameters
+    temperature = float(parameters[0])
 
     n_trees = nodes.roots.stop
+    few_trees = NORMAL_QUANTILE**2 / n_trees  # The Monte Carlo error of their mean.
     level = float(np.log(alpha) / np.log(DEFAULT_ALPHA))
     # What the rows could not tell even of a constant, and what choosing splits costs.
     floor = NORMAL_QUANTILE**2 / (4 * max(held_out.weights.sum(), 1))
@@ -77,10 +82,11 @@ def calibrate(
     )
     calibration = Calibration(
         table=smooth(nodes, strength)[nodes.leaves],
-        temperature=float(parameters[0]),
+        temperature=temperature,
         biases=parameters[1:],
-        # The mean of few trees also has their Monte Carlo error.
-        tree_noise=level * float(_TREE_NOISE**2 + NORMAL_QUANTILE**2 / n_trees),
+        spread_weight=level * (_SPREAD_FACTOR**2 + few_trees),
+        # A temperature under 1 takes from each leaf's say.
+        leaf_weight=level * (_LEAF_FACTOR**2 + few_trees) * min(temperature, 1) ** 2,
         floor=level * float(floor),
     )
     return calibration, strength
@@ -117,9 +123,10 @@ def predict_half_widths(
     variance = np.maximum(moments[1, :, :-1] - means * means, 0)
     variance *= (temperature / (means * (1 - means) + _OFFSET)) ** 2
     variance *= center * (1 - center) / 4
-    # Trees may all agree on a leaf of few rows, whose share has the variance 1 / 4n.
-    variance += min(temperature, 1) ** 2 / 4 * row_weight
-    return center, np.sqrt(calibration["tree_noise"] * variance + calibration["floor"])
+    squares = calibration["spread_weight"] * variance + calibration["floor"]
+    # Trees may all agree on a leaf of n rows, whose share still has the variance 1/4n.
+    squares += calibration["leaf_weight"] / 4 * row_weight
+    return center, np.sqrt(squares)
 
 
 def _recalibrate(calibration: Calibration, means: Floats) -> Floats:

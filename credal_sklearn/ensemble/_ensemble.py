@@ -26,7 +26,7 @@ class CredalEnsembleClassifier(BaseCredalEnsemble):
         likelihoods. One that is already trained goes in as ``FrozenEstimator(model)``;
         `fit` then only learns the sets, from its training rows or from new ones. For
         ``novelty``, give it the training rows. Trees without out-of-bag rows are
-        calibrated on five folds, which takes about twice as long again as their fit.
+        calibrated on five folds, which makes the fit about two and a half times as long.
     smoothing : float or "auto", default="auto"
         Laplace's correction, which adds pseudo-rows to each leaf. A number is added to
         each class's count. For the calibrated set, "auto" shares the pseudo-rows as

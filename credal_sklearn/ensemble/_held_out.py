@@ -18,8 +18,8 @@ from ._smoothing import Nodes
 from ._walk import find_all_leaves
 
 _N_FOLDS = 5
-# A row is out of bag in this share of the trees, so a fold needs no more of them.
-_OUT_OF_BAG_SHARE = np.exp(-1)
+# About as many as vote on a row out of bag in a default forest.
+_MAX_FOLD_TREES = 32
 # Two copies of each row leave it out of 14% of the bags, and three out of only 5%.
 _MIN_OUT_OF_BAG_SHARE = 0.1
 # A class calibrates with at most so many rows or, if that is more, this share of all.
@@ -152,7 +152,7 @@ def _fit_fold(
     ensemble: Estimator, X: Data, y: Labels, weights: Floats | None, rows: Ints
 ) -> Estimator:
     """Fit a smaller copy of the ensemble on some of the rows."""
-    n_trees = int(np.ceil(_OUT_OF_BAG_SHARE * len(ensemble.estimators_)))
+    n_trees = min(len(ensemble.estimators_), _MAX_FOLD_TREES)
     fold = clone(ensemble).set_params(n_estimators=n_trees, oob_score=False, verbose=0)
     fold.set_params(warm_start=False)
     if isinstance(ensemble.max_samples, int | np.integer):  # It may not exceed the rows.
