@@ -27,6 +27,7 @@ from ._utils.typing import Bools, Ints, Labels
 from ._utils.validation import encode_labels
 from .ensemble import CredalStackingClassifier
 from .ensemble._base import BaseCredalEnsemble
+from .ensemble._stacking.members import without_codes
 from .ensemble._walk import layout_of
 from .monitoring import ReviewQueue
 from .policies import Certificate, Joint, Policy, Shortlist, Threshold
@@ -37,6 +38,7 @@ from .policies._threshold import ThresholdPolicy
 from .predictions import Predictions
 from .scorers import ErrorScorer, NoveltyScorer, UncertaintyScorer
 from .selective import SelectiveClassifier
+from .selective._familiarity.score import Familiarity
 
 # For each path in a stored file, the module that has the class or function now,
 # followed by ":" and its new name if it was renamed. Paths start below the package.
@@ -85,7 +87,13 @@ _ADDED_PARAMETERS: dict[type, dict[str, Any]] = {
 # The same for the attributes of a fitted object.
 _ADDED_ATTRIBUTES: dict[type, dict[str, Any]] = {
     BaseCredalClassifier: {"_fingerprints": None, "_outline": None},
-    Policy: {"_on_sets": None, "_with_must_refer": False, "_caveats": []},
+    CredalStackingClassifier: {"_widening": None},
+    Policy: {
+        "_on_sets": None,
+        "_with_must_refer": False,
+        "_caveats": [],
+        "_segments_may_be_printed": False,
+    },
     SelectiveClassifier: {
         "_segment_by": None,
         "_usual_ranges": None,
@@ -93,7 +101,7 @@ _ADDED_ATTRIBUTES: dict[type, dict[str, Any]] = {
         "_familiarity": None,
     },
     Shortlist: {"borrowed_": False, "_cuts_any_list": False},
-    TableEncoder: {"untyped_": ()},
+    TableEncoder: {"untyped_": (), "durations_": (), "zones_": {}, "offsets_": None},
     ThresholdPolicy: {"_calibrated": np.nan},
     # Format 1 doubted the most probable class, and thresholds were set for that.
     UncertaintyScorer: {"_doubts_given_label": False},
@@ -199,8 +207,16 @@ def _to_format_4(obj: Any) -> None:
 
     if isinstance(obj, BaseCredalEnsemble) and _is_fitted(obj):
         _name_set_in_use(obj)
+    elif isinstance(obj, CredalStackingClassifier) and attributes.get(
+        "_novelty_forest"
+    ):
+        obj._novelty_columns = without_codes(obj._encoder)
+    elif isinstance(obj, Familiarity):
+        obj.layout.setdefault("durations", [])
     elif isinstance(obj, Policy) and _is_fitted(obj):
         _adapt_inner_policies(obj)
+        # Decimals were kept as their text, so such segments may have been numbers.
+        obj._segments_may_be_printed = True
         if attributes.get("_seal") is None:
             seal(obj)
     elif isinstance(obj, SelectiveClassifier) and _is_fitted(obj):

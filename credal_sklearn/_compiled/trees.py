@@ -112,7 +112,9 @@ def sum_moments(table, index):
         else:
             zero, last = four_zeros(cells), width - 4
             for k in range(0, width, 8):
-                _add_moments(cells, index[row], min(k, last), min(k + 4, last), zero, out)
+                _add_moments(
+                    cells, index[row], min(k, last), min(k + 4, last), zero, out
+                )
     return sums
 
 

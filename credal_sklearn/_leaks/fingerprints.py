@@ -7,12 +7,15 @@ from numbers import Real
 from typing import Any, NamedTuple, TypedDict
 from zlib import crc32
 
+import narwhals.stable.v2 as nw
 import numpy as np
 from scipy import sparse
 from scipy.stats import betabinom
 
 from .._utils.arrays import blocks
+from .._utils.frames import is_frame
 from .._utils.rows import count_rows, take_columns, take_rows
+from .._utils.series import as_objects, as_series, is_missing
 from .._utils.typing import Data, Ints
 
 _MAX_REMEMBERED = 8192
@@ -91,7 +94,7 @@ def hash_rows(X: Data, columns: slice = slice(None), as_printed: bool = False) -
         is_table = len(X) and isinstance(X[0], list | tuple | np.ndarray)
         is_table = is_table and len({np.size(row) for row in X}) == 1
         X = np.array(X, dtype=object) if is_table else np.fromiter(X, object, len(X))
-    if not (sparse.issparse(X) or hasattr(X, "columns")):
+    if not (sparse.issparse(X) or is_frame(X)):
         X = np.asarray(X).reshape(count_rows(X), -1)
     # A sum of values times random keys, in which a zero counts nothing, stored or not.
     keys = np.zeros(X.shape[1], dtype=np.uint64)
@@ -119,7 +122,7 @@ def hash_roughly(X: Data, columns: Ints) -> Ints:
 
 
 def _rough_codes(X: Data, columns: Ints) -> Ints:
-    X = X if hasattr(X, "columns") else np.asarray(X)
+    X = X if is_frame(X) else np.asarray(X)
     codes = np.empty((X.shape[0], len(columns)), dtype=np.uint64)
     for rows, used, piece in _pieces(take_columns(X, columns)):
         codes[rows, used] = piece
@@ -149,13 +152,12 @@ def _pieces(X: Data, as_printed: bool = False) -> Iterator[tuple[slice, slice, A
 
 
 def _own_values(column: Data) -> Any:
-    """A table of one column as an array, but for what NumPy makes of its gaps."""
-    if hasattr(column, "to_pylist") and hasattr(column[0].type, "index_type"):
-        return np.array(column[0].to_pylist(), dtype=object)  # pyarrow's categories
-    values = np.asarray(column)
-    if values.dtype == object and hasattr(column, "iloc"):
-        return np.asarray(column.astype(object))  # The ends of pandas' intervals
-    return values
+    """Convert a table of one column; NumPy would fill or alter categories with gaps."""
+    series = as_series(column)
+    is_category = series is not None and series.dtype == nw.Categorical
+    return (
+        as_objects(series) if series is not None and is_category else np.asarray(column)
+    )
 
 
 def _column_codes(values: Any, as_printed: bool) -> Ints:
@@ -177,7 +179,7 @@ def _column_codes(values: Any, as_printed: bool) -> Ints:
 
 def _plain(cell: Any) -> Any:
     """A cell in a form that prints alike in every process; None for any gap."""
-    if type(cell).__name__ in ("NAType", "NaTType"):  # pandas' own
+    if is_missing(cell) and not isinstance(cell, Real):
         return None
     if isinstance(cell, np.bool_ | Decimal):
         return float(cell)

@@ -1,75 +1,27 @@
-"""Reading the names and the columns of arrays and data frames."""
+"""Arrays and data frames as whole tables: their kind, and their columns' names."""
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import Any
 
+import narwhals.stable.v2 as nw
 import numpy as np
-from numpy.typing import NDArray
+from narwhals.dependencies import is_into_dataframe, is_pandas_like_dataframe
 from sklearn.utils import Tags, check_array, get_tags
 
 from .arrays import as_finite
 from .rows import take_columns, take_rows
 from .typing import Data, Estimator, Floats, Labels
-from .validation import as_segments
 
 
-class Column(NamedTuple):
-    """One column, still in the container that it came in."""
-
-    name: Any  # Its position, in an array.
-    values: Any
-
-    @property
-    def dtype(self) -> str:
-        """What the container calls its type, in lower case."""
-        values = self.values
-        return str(values.dtype if hasattr(values, "dtype") else values.type).lower()
-
-    @property
-    def is_category(self) -> bool:
-        """Whether the user has declared it one."""
-        return self.dtype.startswith(("categor", "enum", "dictionary"))
-
-    @property
-    def is_text(self) -> bool:
-        """Whether its type is one for text alone."""
-        return self.dtype.startswith(("str", "large_str", "<u", ">u"))
-
-    def cells(self) -> list[Any]:
-        """Each value as text or a number, or None if it is missing."""
-        return as_segments(self._objects(), f"Column {self.name!r}").tolist()
-
-    def array(self) -> NDArray[Any]:
-        """Numbers and times as NumPy holds them; else objects, with None for a gap."""
-        if not self.is_category:
-            values = np.asarray(self.values)
-            if values.dtype.kind in "biufcmM":
-                return values
-        cells = (None if _is_missing(cell) else cell for cell in self._objects())
-        return np.fromiter(cells, object, len(self.values))
-
-    def _objects(self) -> Any:
-        """The values, as the container itself converts them.
-
-        NumPy would make floats of whole numbers, and of intervals' ends, in just those
-        batches that have a missing value.
-        """
-        values = self.values
-        if isinstance(values, np.ndarray):
-            return values if values.dtype.kind in "mM" else values.tolist()
-        if hasattr(values, "to_pylist"):  # pyarrow
-            return values.to_pylist()
-        return (values.astype(object) if hasattr(values, "iloc") else values).to_list()
-
-
-def _is_missing(cell: Any) -> bool:
-    return not isinstance(cell, str) and str(cell) in ("None", "nan", "<NA>", "NaT")
+def is_frame(X: Data) -> bool:
+    """Tell if X is a data frame, of pandas, polars, pyarrow or the like."""
+    return type(X) is not np.ndarray and is_into_dataframe(X)
 
 
 def as_table(X: Data) -> Data:
-    """A data frame as it is; anything else as a checked matrix."""
-    if hasattr(X, "columns") and min(X.shape):
+    """Pass a data frame on as it is, and convert anything else to a checked matrix."""
+    if is_frame(X) and min(X.shape):
         return X
     if type(X) is np.ndarray and X.ndim == 2 and X.size and is_matrix(X):
         return X  # The check would pass, and take longer than a row's prediction.
@@ -88,49 +40,49 @@ def as_table(X: Data) -> Data:
 
 
 def is_matrix(table: Data) -> bool:
-    """Whether a result of `as_table` is a dense or sparse matrix of numbers."""
-    return not hasattr(table, "columns") and table.dtype.kind in "biuf"
+    """Tell if a result of `as_table` is a dense or sparse matrix of numbers."""
+    return not is_frame(table) and table.dtype.kind in "biuf"
 
 
 def has_plain_numbers(table: Data) -> bool:
-    """Whether it is a pandas frame with a NumPy type of real numbers in each column."""
-    return hasattr(table, "iloc") and all(
+    """Tell if it is a pandas frame with a NumPy type of real numbers in each column.
+
+    Such a frame is one block of memory, and far quicker to read whole than by column.
+    """
+    return is_pandas_like_dataframe(table) and all(
         isinstance(dtype, np.dtype) and dtype.kind in "biuf" for dtype in table.dtypes
     )
 
 
-def read_columns(table: Data) -> list[Column]:
-    """The columns of a dense result of `as_table`."""
-    names = header(table) or range(table.shape[1])
-    return [Column(name, take_columns(table, j)) for j, name in enumerate(names)]  # type: ignore[arg-type]
-
-
 def header(X: Data) -> list[Any]:
-    """What a data frame calls its columns; nothing, for any other X."""
-    if hasattr(type(X), "column_names"):  # pyarrow's columns are the values.
-        return list(X.column_names)
-    columns: Any = getattr(X, "columns", ())
-    # A loop over pandas' index takes six times as long, which one row would feel.
-    return columns.tolist() if hasattr(columns, "tolist") else list(columns)
+    """List what a data frame calls its columns; nothing, for any other X."""
+    return nw.from_native(X).columns if is_frame(X) else []
+
+
+def row_names(values: Any) -> list[Any]:
+    """List the index of a pandas series or frame; nothing, for anything else."""
+    wrapped = nw.from_native(values, allow_series=True, pass_through=True)
+    index = None if wrapped is values else nw.maybe_get_index(wrapped)
+    return [] if index is None else list(index)
 
 
 def find_classes(names: Sequence[Any], classes: Labels) -> list[int] | None:
-    """The place of each class among names that are just the classes, in any form."""
-    for form in str, _as_number:
+    """Locate each class among ``names``, if those are just the classes in some form."""
+    for form in str, _canonical_label:
         given, wanted = [*map(form, names)], [*map(form, classes)]
         if len(given) == len(set(wanted)) == len(wanted) and set(given) == set(wanted):
             return [given.index(label) for label in wanted]
     return None
 
 
-def _as_number(name: Any) -> str:
-    """One form for 1, 1.0 and True, and for the text that a file makes of them."""
+def _canonical_label(name: Any) -> str:
+    """Spell 1, 1.0 and True alike, and also the text that a file makes of them."""
     text = str(name)
     return {"false": "0", "true": "1"}.get(text.lower(), text.removesuffix(".0"))
 
 
 def column_names(X: Data) -> list[str] | None:
-    """The names of a data frame's columns, if they are all text."""
+    """List the names of a data frame's columns, if they are all text."""
     names = header(X)
     return names if names and all(isinstance(name, str) for name in names) else None
 
@@ -151,7 +103,7 @@ def copy_input_attributes(source: Estimator, target: Estimator, X: Data) -> None
 
 
 def in_fitted_order(owner: Estimator, X: Data) -> Data:
-    """X with its columns as ``owner.fit`` had them, unless the classifier objects.
+    """Order the columns of X as ``owner.fit`` had them, unless the classifier objects.
 
     Some models match columns by name and others by position, so the parts of one
     estimator could otherwise disagree about which column is which.
@@ -179,7 +131,7 @@ def copy_input_tags(source: Estimator, tags: Tags) -> Tags:
 
 
 def cost_matrix(cost: Any, classes: Labels) -> Floats:
-    """``cost[true, predicted]`` as an array; with None, every error costs 1.
+    """Convert ``cost[true, predicted]`` to an array; with None, every error costs 1.
 
     A data frame whose rows or columns are named by the classes is read by those names.
     """
@@ -187,8 +139,7 @@ def cost_matrix(cost: Any, classes: Labels) -> Floats:
     matrix = 1 - np.eye(len(classes)) if cost is None else as_finite(cost, "cost")
     if matrix.shape != shape:
         raise ValueError(f"cost must have shape {shape}; got {matrix.shape}.")
-    rows = list(cost.index) if hasattr(cost, "iloc") else []
-    for axis, names in enumerate([rows, header(cost)]):
+    for axis, names in enumerate([row_names(cost), header(cost)]):
         if places := find_classes(names, classes):
             matrix = matrix.take(places, axis)
     return matrix

@@ -7,6 +7,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 from joblib import effective_n_jobs, parallel_config
+from narwhals.dependencies import is_pandas_dataframe
 from numpy.typing import NDArray
 from scipy.sparse import issparse
 from sklearn import get_config
@@ -34,7 +35,7 @@ def count_rows(X: Data) -> int:
 
 def as_indexable(X: Data) -> Data:
     """Pass X on as it is, unless its rows cannot be selected."""
-    if (type(X) is np.ndarray and X.ndim) or hasattr(X, "iloc"):
+    if (type(X) is np.ndarray and X.ndim) or is_pandas_dataframe(X):
         return X
     if X is None or np.isscalar(X):
         raise ValueError(f"X must hold rows, as an array or data frame; got {X!r}.")

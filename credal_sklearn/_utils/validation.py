@@ -2,6 +2,8 @@
 
 from collections.abc import Callable, Iterable
 from datetime import UTC, date, datetime, timedelta
+from decimal import Decimal
+from fractions import Fraction
 from functools import wraps
 from itertools import repeat
 from numbers import Number, Real
@@ -14,6 +16,7 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted
 
 from .rows import as_indexable
+from .series import as_array, is_missing
 from .typing import Bools, Data, Estimator, Floats, Ints, Labels
 
 FitT = TypeVar("FitT", bound=Callable[..., Any])
@@ -71,7 +74,7 @@ def check_choice(value: Any, name: str, choices: Iterable[str | bool]) -> None:
 
 def as_column(values: ArrayLike, name: str, dtype: type | None = None) -> Labels:
     """Convert one value a row to a 1-D array."""
-    array: Labels = np.asarray(values, dtype=dtype)
+    array: Labels = as_array(values, dtype)
     if array.ndim == 0 or array.shape[1:] not in ((), (1,)):
         raise ValueError(f"{name} should be a 1d array; got the shape {array.shape}.")
     return array.ravel()
@@ -93,7 +96,7 @@ def as_labels(y: ArrayLike, name: str = "y") -> Labels:
     """Convert labels to a 1-D array of text or numbers, none of them missing."""
     # Going through NumPy first keeps pandas' nullable integers and booleans what
     # they are; column_or_1d alone would turn them into floats.
-    labels = np.asarray(y)
+    labels = as_array(y)
     if labels.dtype.kind == "T":  # StringDType, which scikit-learn does not know
         labels = labels.astype(object)
     if labels.dtype.kind == "U" and isinstance(y, list | tuple):
@@ -149,11 +152,11 @@ def is_text(labels: Labels) -> bool:
 def check_same_kind(labels: Labels, name: str, known: Labels, known_name: str) -> None:
     """Refuse to compare text with numbers: every row would count as an error."""
     if is_text(labels) != is_text(known):
+        hint = _CLASSES_HINT if is_text(labels) and known[:1].tolist() == [0] else ""
         raise ValueError(
             f"{name} and {known_name} must both hold text or both hold numbers; got "
             f"{labels[:1].tolist()} and {known[:1].tolist()} as their first labels."
-            + _CLASSES_HINT
-            * (is_text(labels) and known[:1].tolist() == [0])
+            + hint
         )
 
 
@@ -213,18 +216,18 @@ def as_segments(segments: ArrayLike, name: str = "segments") -> Labels:
         values = as_column(segments, name, object)  # Nullable integers stay integers.
     given = values.tolist()
     try:
-        plain = {value: _plain(value) for value in set(given)}
+        plain = {value: _as_segment(value) for value in set(given)}
     except TypeError as error:
         raise ValueError(f"{name} must hold text or numbers: {error}") from error
     return np.array([plain[value] for value in given], dtype=object)
 
 
-def _plain(value: Any) -> Any:
-    # NaN and NaT differ from themselves, and pandas' NA will not say.
-    if value is None or not isinstance(same := value == value, bool | np.bool_):
+def _as_segment(value: Any) -> Any:
+    """Convert a segment to text, a Python number, or None if it is missing."""
+    if is_missing(value):
         return None
-    if not same:
-        return None
+    if isinstance(value, Decimal | Fraction):
+        return int(value) if value % 1 == 0 else float(value)
     if isinstance(value, datetime) and value.tzinfo is not None:
         value = value.astimezone(UTC).replace(tzinfo=None)
     if isinstance(value, date | np.datetime64):

@@ -5,7 +5,9 @@ from typing import Any, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin, clone
+from sklearn.feature_selection import RFE
 from sklearn.frozen import FrozenEstimator
+from sklearn.multiclass import OneVsOneClassifier, OneVsRestClassifier
 from sklearn.pipeline import Pipeline
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted
@@ -75,6 +77,27 @@ def pipeline_steps(pipeline: Pipeline, X: Data) -> Iterator[tuple[Estimator, Dat
             yield step, X
             X = step.transform(X)
     yield pipeline.steps[-1][1], X
+
+
+def classifier_inputs(model: Estimator, X: Data) -> Iterator[Data]:
+    """Yield X as each innermost classifier of a fitted model gets it."""
+    step, X = unwrap(model, X)
+    state = getattr(step, "__dict__", {})
+    if isinstance(step, RFE):
+        X = step.transform(X)
+    if "calibrated_classifiers_" in state:
+        parts = [pair.estimator for pair in step.calibrated_classifiers_]
+    elif "named_estimators_" in state:
+        parts = [part for part in step.named_estimators_.values() if part != "drop"]
+    elif isinstance(step, OneVsRestClassifier | OneVsOneClassifier):
+        parts = step.estimators_[:1]
+    else:  # An ensemble's estimator_ is only a template.
+        is_wrapper = "estimator_" in state and "estimators_" not in state
+        parts = [step.estimator_] if is_wrapper else []
+    if not parts or state.get("passthrough"):
+        yield X
+    for part in parts:
+        yield from classifier_inputs(part, X)
 
 
 def nesting(model: Estimator) -> list[Estimator]:

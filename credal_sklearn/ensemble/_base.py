@@ -1,6 +1,7 @@
 """From a fitted ensemble to credal sets: the code that both classifiers share."""
 
 from abc import abstractmethod
+from contextlib import AbstractContextManager, nullcontext
 from numbers import Integral
 from typing import Any, Self
 
@@ -13,7 +14,7 @@ from sklearn.utils.validation import check_is_fitted
 from .._base import BaseCredalClassifier
 from .._leaks.fingerprints import merge
 from .._utils.arrays import blocks, mix_rows
-from .._utils.encoder import refuse_words
+from .._utils.encoder import naming_unreadable_column
 from .._utils.ensembles import (
     BYTES_PER_TREE,
     check_ensemble,
@@ -115,12 +116,9 @@ class BaseCredalEnsemble(BaseCredalClassifier):
         X, y = check_training_data(self, X, y)
         weights = check_weights(sample_weight, len(y))
         ensemble = thaw(estimator)
-        if (
-            has_leaves(ensemble)
-            and getattr(ensemble, "categorical_features", None) is None
-        ):
-            refuse_words(X)
-        self._fit_ensemble(estimator, X, y, None if sample_weight is None else weights)
+        with _checking_columns(ensemble, X):
+            given_weights = None if sample_weight is None else weights
+            self._fit_ensemble(estimator, X, y, given_weights)
 
         self.estimator_ = estimator
         self.classes_ = estimator.classes_
@@ -184,7 +182,7 @@ class BaseCredalEnsemble(BaseCredalClassifier):
         if self.credal_set_ == "calibrated":
             self._leaves = LeafTable(layout=read_trees(ensemble).layout, evidence=None)
             held_out = hold_out(self.estimator_, X, y, self._known_only(y, weights))
-            self._calibration, self.smoothing_ = calibrate(
+            self._calibration, self.smoothing_, _ = calibrate(
                 held_out, smoothing, self.alpha
             )
         elif has_leaves(ensemble):
@@ -254,7 +252,8 @@ class BaseCredalEnsemble(BaseCredalClassifier):
         """What the members say: leaves, of shape (n, M), or else (n, M, K) probas."""
         if self._leaves is None:
             return member_probas(thaw(self.estimator_), X)
-        return find_leaves(thaw(self.estimator_), X, self._leaves["layout"])
+        with _checking_columns(ensemble := thaw(self.estimator_), X):
+            return find_leaves(ensemble, X, self._leaves["layout"])
 
     def _as_table(self, members: NDArray[Any]) -> tuple[Floats, Ints]:
         """Distributions, and the (n, M) row numbers that pick each member's."""
@@ -308,3 +307,11 @@ class BaseCredalEnsemble(BaseCredalClassifier):
         is_tensor = self._leaves is None
         per_member = BYTES_PER_TREE + 24 * n_classes * is_tensor
         return n_members * per_member + 160 * n_classes
+
+
+def _checking_columns(ensemble: Estimator, X: Data) -> AbstractContextManager[None]:
+    """Name the column that trees refuse, unless they take categories themselves."""
+    takes_categories = getattr(ensemble, "categorical_features", None) is not None
+    if has_leaves(ensemble) and not takes_categories:
+        return naming_unreadable_column(X)
+    return nullcontext()

@@ -13,7 +13,7 @@ from scipy.special import log_softmax, softmax
 from .._utils.arrays import mix_rows, sum_moments
 from .._utils.typing import Floats, Ints
 from ..sets import ProbabilityIntervals
-from ..sets._intervals import DEFAULT_ALPHA, NORMAL_QUANTILE, arcsine_intervals
+from ..sets._intervals import NORMAL_QUANTILE, alpha_scale, arcsine_intervals
 from ._held_out import HeldOut
 from ._smoothing import Nodes
 
@@ -45,36 +45,45 @@ class Calibration(TypedDict):
     floor: float
 
 
+class Calibrated(NamedTuple):
+    """What `calibrate` finds."""
+
+    calibration: Calibration
+    strength: float  # of the smoothing
+    centers: Floats  # (n, K): for the held-out rows
+
+
 class _Fit(NamedTuple):
     loss: float
     parameters: Floats  # the temperature, then the biases
+    proba: Floats  # (K, n)
 
 
-def calibrate(
-    held_out: HeldOut, smoothing: float | None, alpha: float
-) -> tuple[Calibration, float]:
-    """Fit the calibration, and return it with the strength of its smoothing.
+def calibrate(held_out: HeldOut, smoothing: float | None, alpha: float) -> Calibrated:
+    """Fit the smoothing, the temperature and the biases, and set the widths.
 
     A ``smoothing`` of None has the strength chosen by the held-out rows' log-loss.
     """
     nodes = held_out.nodes
     smooth = Nodes.smooth_toward_parent if smoothing is None else Nodes.smooth_evenly
-    fits, start = {}, np.r_[1.0, np.zeros(nodes.n_classes)]
-    for strength in _STRENGTHS if smoothing is None else [float(smoothing)]:
+    best, start = None, np.r_[1.0, np.zeros(nodes.n_classes)]
+    for tried in _STRENGTHS if smoothing is None else [smoothing]:
         parts = [
-            mix_rows(smooth(votes.nodes, strength), votes.leaves, votes.shares)[:, :-1]
+            mix_rows(smooth(votes.nodes, tried), votes.leaves, votes.shares)[:, :-1]
             for votes in held_out.votes
         ]
         means = np.concatenate([np.empty((0, nodes.n_classes)), *parts])
-        fits[strength] = _fit_temperature(means, held_out, start)
-        start = fits[strength].parameters
-    strength = min(fits, key=lambda strength: fits[strength].loss)
-    parameters = fits[strength].parameters
+        fit = _fit_temperature(means, held_out, start)
+        if best is None or fit.loss < best.loss:
+            best, strength = fit, tried
+        start = fit.parameters
+    assert best is not None
+    parameters = best.parameters
     temperature = float(parameters[0])
 
     n_trees = nodes.roots.stop
     few_trees = NORMAL_QUANTILE**2 / n_trees  # The Monte Carlo error of their mean.
-    level = float(np.log(alpha) / np.log(DEFAULT_ALPHA))
+    level = alpha_scale(alpha)
     # What the rows could not tell even of a constant, and what choosing splits costs.
     floor = NORMAL_QUANTILE**2 / (4 * max(held_out.weights.sum(), 1))
     floor += (
@@ -89,7 +98,7 @@ def calibrate(
         leaf_weight=level * (_LEAF_FACTOR**2 + few_trees) * min(temperature, 1) ** 2,
         floor=level * float(floor),
     )
-    return calibration, strength
+    return Calibrated(calibration, strength, best.proba.T)
 
 
 def predict_center(
@@ -106,13 +115,6 @@ def predict_center(
 
 def predict_sets(calibration: Calibration, leaves: Ints) -> ProbabilityIntervals:
     """Build the intervals of rows that reach these (n, M) leaves."""
-    return arcsine_intervals(*predict_half_widths(calibration, leaves))
-
-
-def predict_half_widths(
-    calibration: Calibration, leaves: Ints
-) -> tuple[Floats, Floats]:
-    """Compute the (n, K) centres, and their half-widths on the scale arcsin √p."""
     moments = sum_moments(calibration["table"], leaves)
     moments /= leaves.shape[1]
     means, row_weight = moments[0, :, :-1].copy(), moments[0, :, -1:]
@@ -126,7 +128,7 @@ def predict_half_widths(
     squares = calibration["spread_weight"] * variance + calibration["floor"]
     # Trees may all agree on a leaf of n rows, whose share still has the variance 1/4n.
     squares += calibration["leaf_weight"] / 4 * row_weight
-    return center, np.sqrt(squares)
+    return arcsine_intervals(center, np.sqrt(squares))
 
 
 def _recalibrate(calibration: Calibration, means: Floats) -> Floats:
@@ -148,13 +150,14 @@ def _fit_temperature(means: Floats, held_out: HeldOut, start: Floats) -> _Fit:
     mode = np.r_[1.0, np.zeros(n_classes)]
     precision = np.r_[_TEMPERATURE_PRECISION, np.full(n_classes, _BIAS_PRECISION)]
 
-    def evaluate(parameters: Floats) -> tuple[_Fit, Floats]:
+    def evaluate(parameters: Floats) -> _Fit:
         log_proba = log_softmax(parameters[0] * logs + parameters[1:, None], axis=0)
         loss = precision @ (parameters - mode) ** 2 / 2 - weights @ log_proba[cells]
-        return _Fit(float(loss), parameters), np.exp(log_proba)
+        return _Fit(float(loss), parameters, np.exp(log_proba))
 
-    best, proba = evaluate(start)
+    best = evaluate(start)
     while True:
+        proba = best.proba
         mass, mean_log = proba * weights, (proba * logs).sum(axis=0)
         centered = logs - mean_log
         cross, class_mass = (mass * centered).sum(axis=1), mass.sum(axis=1)
@@ -169,9 +172,9 @@ def _fit_temperature(means: Floats, held_out: HeldOut, start: Floats) -> _Fit:
             step = np.r_[room, rest]
         # Halve the step until it lowers the loss, or has nothing left to gain.
         while gradient @ step > 1e-3:
-            trial, trial_proba = evaluate(best.parameters - step)
+            trial = evaluate(best.parameters - step)
             if trial.loss < best.loss:
-                best, proba = trial, trial_proba
+                best = trial
                 break
             step /= 2
         else:

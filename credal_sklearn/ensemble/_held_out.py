@@ -8,7 +8,7 @@ from sklearn.frozen import FrozenEstimator
 
 from .._leaks.copies import find_originals
 from .._leaks.trees import were_seen_by_trees
-from .._utils.crossfit import stratified_folds
+from .._utils.crossfit import Splits, stratified_folds
 from .._utils.rows import take_rows
 from .._utils.typing import Bools, Data, Estimator, Floats, Ints, Labels
 from .._utils.validation import encode_labels
@@ -40,16 +40,20 @@ class HeldOut(NamedTuple):
 
     nodes: Nodes  # of the ensemble itself
     votes: list[Votes]
-    truth: Ints  # the column of each label, for the votes' rows one after another
-    weights: Floats  # of the same rows; they add up to the rows' worth as evidence
+    rows: Ints  # the votes' rows, one after another
+    truth: Ints  # the column of each one's label
+    weights: Floats  # they add up to the rows' worth as evidence
     n_train: float  # what the trees' training rows are worth
 
 
-def hold_out(model: Estimator, X: Data, y: Labels, weights: Floats) -> HeldOut:
+def hold_out(
+    model: Estimator, X: Data, y: Labels, weights: Floats, splits: Splits | None = None
+) -> HeldOut:
     """Pair rows with trees: out of bag, or directly if they are new, or else by folds.
 
     ``model`` is a fitted ensemble of trees, perhaps frozen. A row and its copies count
-    once, and a tree that learned from any of them has no vote on it.
+    once, and a tree that learned from any of them has no vote on it. ``splits``, if
+    given, are the only way in which rows may be held out.
     """
     ensemble = thaw(model)
     truth = encode_labels(y, ensemble.classes_)
@@ -72,21 +76,23 @@ def hold_out(model: Estimator, X: Data, y: Labels, weights: Floats) -> HeldOut:
 
     if are_new:
         votes = [_all_trees(nodes, np.flatnonzero(is_sampled), leaves[is_sampled])]
-    elif (is_out := _find_out_of_bag(draws, originals, is_sampled)) is not None:
+    elif (
+        splits is None
+        and (is_out := _find_out_of_bag(draws, originals, is_sampled)) is not None
+    ):
         votes = [_out_of_bag(nodes, np.flatnonzero(is_sampled), leaves, is_out)]
     else:
         fit_weights = weights if np.ptp(weights) else None
         votes = []
-        for test in _fold_rows(y, rows):
-            train = np.flatnonzero(~np.isin(originals, test))
+        for train, test in splits or _make_folds(y, rows, originals):
             if (test := test[is_sampled[test]]).size:
                 fold = _fit_fold(ensemble, X, y, fit_weights, train)
+                own = Nodes(fold, row_value, ensemble.classes_)
                 reached = find_all_leaves(fold, take_rows(X, test))
-                if np.array_equal(fold.classes_, ensemble.classes_):
-                    votes.append(_all_trees(Nodes(fold, row_value), test, reached))
+                votes.append(_all_trees(own, test, reached))
     voted = np.concatenate([rows[:0], *(part.rows for part in votes)])
     n_train = nodes.n_rows[nodes.roots].mean() if are_new else n_effective
-    return HeldOut(nodes, votes, truth[voted], totals[voted], float(n_train))
+    return HeldOut(nodes, votes, voted, truth[voted], totals[voted], float(n_train))
 
 
 def _weighs_classes(ensemble: Estimator) -> bool:
@@ -141,11 +147,12 @@ def _out_of_bag(nodes: Nodes, rows: Ints, leaves: Ints, is_out: Bools) -> Votes:
     return Votes(nodes, rows, nodes.leaves[leaves[rows]], shares)
 
 
-def _fold_rows(y: Labels, rows: Ints) -> list[Ints]:
-    """Deal the rows into folds; there are none if each class has only one row."""
-    if len(np.unique(y[rows])) == len(rows):
+def _make_folds(y: Labels, rows: Ints, originals: Ints) -> Splits:
+    """Deal ``rows`` into folds, each of which also keeps their copies from training."""
+    if len(np.unique(y[rows])) == len(rows):  # No class can spare a row.
         return []
-    return [rows[test] for _, test in stratified_folds(y[rows], _N_FOLDS, 0)]
+    tests = [rows[test] for _, test in stratified_folds(y[rows], _N_FOLDS, 0)]
+    return [(np.flatnonzero(~np.isin(originals, test)), test) for test in tests]
 
 
 def _fit_fold(
@@ -155,7 +162,9 @@ def _fit_fold(
     n_trees = min(len(ensemble.estimators_), _MAX_FOLD_TREES)
     fold = clone(ensemble).set_params(n_estimators=n_trees, oob_score=False, verbose=0)
     fold.set_params(warm_start=False)
-    if isinstance(ensemble.max_samples, int | np.integer):  # It may not exceed the rows.
+    if isinstance(
+        ensemble.max_samples, int | np.integer
+    ):  # It may not exceed the rows.
         fold.set_params(max_samples=min(ensemble.max_samples, len(rows)))
     weighted = {} if weights is None else {"sample_weight": weights[rows]}
     return fold.fit(take_rows(X, rows), y[rows], **weighted)

@@ -15,6 +15,7 @@ from scipy import sparse
 from sklearn.frozen import FrozenEstimator
 from sklearn.utils import check_array
 
+from .._utils.counters import find_counters
 from .._utils.crossfit import (
     Sample,
     Splits,
@@ -58,6 +59,13 @@ def box_training_rows(
     values = numeric_values(ensemble, X)
     trees = read_trees(ensemble)
     boxes = fit_boxes(values, leaves, in_bag, trees.n_leaves, trees.n_classes)
+    if not sparse.issparse(values):
+        # Not from ``values``: float32 would have erased the digits of a date.
+        given = check_array(
+            _numeric_part(ensemble, X), dtype=float, ensure_all_finite=False
+        )
+        if not (is_counter := find_counters(given)).all():
+            boxes["weights"] *= ~is_counter / np.float32(np.mean(~is_counter))
     return boxes, leaves, draws
 
 
@@ -146,10 +154,15 @@ def numeric_columns(ensemble: Estimator) -> Ints:
     return np.flatnonzero(~categorical)
 
 
+def _numeric_part(ensemble: Estimator, X: Data) -> Data:
+    if getattr(ensemble, "is_categorical_", None) is None:
+        return X
+    return take_columns(X, numeric_columns(ensemble))
+
+
 def numeric_values(ensemble: Estimator, X: Data) -> Any:
     """The `numeric_columns` of an X that the trees have accepted, as they see them."""
-    if getattr(ensemble, "is_categorical_", None) is not None:
-        X = take_columns(X, numeric_columns(ensemble))
+    X = _numeric_part(ensemble, X)
     if type(X) is np.ndarray and X.dtype.kind in "biuf":
         return np.ascontiguousarray(X, dtype=np.float32)
     values = check_array(

@@ -4,7 +4,8 @@ from itertools import pairwise
 
 import numpy as np
 
-from .._utils.typing import Estimator, Floats, Ints
+from .._utils.typing import Estimator, Floats, Ints, Labels
+from .._utils.validation import encode_labels
 from ._walk import read_trees
 
 
@@ -19,9 +20,14 @@ class Nodes:
         A fitted ensemble of decision trees.
     row_value : float, default=1.0
         What a training row counts as evidence; less than 1 if some rows are copies.
+    classes : ndarray, default=None
+        The classes of the result's columns, if they are more than the ensemble's.
     """
 
-    def __init__(self, ensemble: Estimator, row_value: float = 1.0) -> None:
+    def __init__(
+        self, ensemble: Estimator, row_value: float = 1.0, classes: Labels | None = None
+    ) -> None:
+        classes = ensemble.classes_ if classes is None else classes
         view = read_trees(ensemble)
         trees = view.trees
         sizes = [tree.node_count for tree in trees]
@@ -39,7 +45,7 @@ class Nodes:
         position = np.empty(len(order), dtype=np.int32)
         position[order] = np.arange(len(order))
 
-        self.n_classes = view.n_classes
+        self.n_classes = len(classes)
         ends = np.cumsum([0, *map(len, levels)])
         self.roots, *self.levels = (slice(*pair) for pair in pairwise(ends))
         self.parents = position[np.concatenate(parents)]
@@ -49,9 +55,9 @@ class Nodes:
         self.n_rows = row_value * counts[order]
         # Each class's share, and in a last column the weight of one row in that share.
         self.raw = np.zeros((len(order), self.n_classes + 1))
-        for member, start, size in zip(view.members, roots, sizes, strict=True):
-            shares = view.class_shares(member)
-            self.raw[position[start : start + size], :-1] = shares
+        shares = np.concatenate([*map(view.class_shares, view.members)])
+        columns = encode_labels(ensemble.classes_, classes)
+        self.raw[:, columns] = shares.take(order, axis=0)
         self.raw[:, -1] = 1 / self.n_rows
         self.trends = None
         if any(member.monotonic_cst is not None for member in view.members):

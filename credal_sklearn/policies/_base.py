@@ -91,6 +91,7 @@ class Policy(VersionedMixin, BaseEstimator):
     _with_must_refer: bool
     _seal: dict[str, str] | None  # None while it is being fitted
     _caveats: list[str]
+    _segments_may_be_printed: bool  # whether a segment "1" also stands for 1
 
     @property
     def certificate_(self) -> Any:
@@ -369,6 +370,7 @@ class Policy(VersionedMixin, BaseEstimator):
         self.classes_, self.score_name_ = found.classes, found.score_name
         self.segments_, self._on_sets = rows.segment_names, found._on_sets
         self._with_must_refer = found.must_refer is not None
+        self._segments_may_be_printed = False
         if found.must_refer is None or self.sees_must_refer:
             return rows
         return rows.take(np.flatnonzero(~found.must_refer))

@@ -1,7 +1,10 @@
 """Whether predictions are of the kind that a policy was fitted on."""
 
+from typing import Any
+
 import numpy as np
 
+from .._utils.columns import as_time, is_word
 from .._utils.messages import warn_caller
 from .._utils.typing import Estimator, Ints
 from .._utils.validation import group_segments, is_text
@@ -85,13 +88,54 @@ def score_of(policy: Estimator) -> str | None:
 
 
 def locate(policy: Estimator, predictions: Predictions) -> Ints:
-    """The place of each row's segment in the policy's ``segments_``, or -1."""
-    if policy.segments_ is None:
+    """Find each row's segment in the policy's ``segments_``; -1 if it is not there."""
+    return locate_segments(
+        predictions, policy.segments_, numerals_match=policy._segments_may_be_printed
+    )
+
+
+def locate_segments(
+    predictions: Predictions, segments: list[Any] | None, numerals_match: bool = False
+) -> Ints:
+    """Find each row's segment among ``segments``, or -1; all 0 if there are none."""
+    if segments is None:
         return np.zeros(len(predictions), dtype=np.intp)
     if predictions.segments is None:
         raise ValueError(
-            "The policy was fitted by segment; these predictions have no segments."
+            "It was fitted by segment; these predictions have no segments."
         )
-    known = {name: place for place, name in enumerate(policy.segments_)}
+    known = {name: place for place, name in enumerate(segments)}
+    if numerals_match:
+        texts = [name for name in segments if isinstance(name, str)]
+        known = {float(t): known[t] for t in texts if not is_word(t)} | known
     names, places = group_segments(predictions.segments)
+    if unknown := [name for name in names if name not in known and name is not None]:
+        _refuse_other_forms(unknown, [name for name in segments if name is not None])
     return np.array([known.get(name, -1) for name in names], np.intp)[places]
+
+
+def _refuse_other_forms(unknown: list[Any], known: list[Any]) -> None:
+    """Refuse segments that only look new: text for numbers or dates, or the reverse."""
+    forms = {_parse_segment(name): name for name in known}
+    kinds = {isinstance(name, str) for name in known}
+    for name in unknown:
+        twin = forms.get(_parse_segment(name))
+        # Neighbouring long numbers are the same in float32, and "01" is not "1".
+        is_twin = twin is not None and (
+            isinstance(name, str) != isinstance(twin, str)
+            or is_word(name)
+            or (isinstance(name, float) and not name.is_integer())
+        )
+        if is_twin or kinds == {not isinstance(name, str)}:
+            raise ValueError(
+                f"The segments in fit were such as {twin if is_twin else known[0]!r}, "
+                f"and these have {name!r}. Give them the type that they had in fit."
+            )
+
+
+def _parse_segment(name: Any) -> Any:
+    """Read a segment as a time or as a float32, where it can be read so."""
+    if not is_word(name):
+        with np.errstate(over="ignore"):
+            return np.float32(name)
+    return as_time(name) or name

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from .._utils.frames import row_names
 from .._utils.messages import format_distinct
 from .._utils.typing import Bools, Floats, Ints
 from .._utils.validation import check_choice, check_number
@@ -206,7 +207,7 @@ class Threshold(ThresholdPolicy):
             )
         given: Any = self.threshold
         # A Series that is indexed by the classes is read by name.
-        if hasattr(given, "loc") and set(given.index) == set(self.classes_):
+        if set(row_names(given)) == set(self.classes_):
             given = [dict(given.items())[label] for label in self.classes_]
         table = np.full((len(self.segments_ or [None]), width), given, dtype=float)
         self.threshold_ = as_table(self, table, self.per_class)

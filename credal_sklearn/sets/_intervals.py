@@ -212,6 +212,11 @@ class ProbabilityIntervals(CredalSet):
         return subset
 
 
+def alpha_scale(alpha: float) -> float:
+    """Compute the factor on squared half-widths: a Gaussian possibility's α-cut."""
+    return float(np.log(alpha) / np.log(DEFAULT_ALPHA))
+
+
 def arcsine_intervals(center: Floats, half_widths: Floats) -> ProbabilityIntervals:
     """Widen each probability on the scale arcsin √p, where a share's noise is even.
 

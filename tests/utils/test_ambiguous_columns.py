@@ -3,8 +3,7 @@ import pandas as pd
 import pytest
 
 from credal_sklearn import CredalRandomForestClassifier
-from credal_sklearn._utils.encoder import find_unseen
-from credal_sklearn._utils.frames import read_columns
+from credal_sklearn._utils.columns import find_unseen, read_columns
 
 
 def test_codes_for_words_are_pointed_out_even_if_one_level_is_a_numeral():

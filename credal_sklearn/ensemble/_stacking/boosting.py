@@ -192,11 +192,12 @@ def fit_offsets(
     n_classes = proba.shape[1]
     tables: dict[int, Floats] = {}
     for j, column in [*enumerate(codes.T)] * _N_PASSES:
-        fitted, levels = proba[train], column[train].astype(int)
-        slopes, curvatures = np.zeros((2, levels.max() + 2, n_classes))
-        residuals = (truth[train, None] == np.arange(n_classes)) - fitted
-        np.add.at(slopes, levels, weights[train, None] * residuals)
-        np.add.at(curvatures, levels, weights[train, None] * fitted * (1 - fitted))
+        rows = train[~np.isnan(column[train])]
+        fitted, levels = proba[rows], column[rows].astype(int)
+        slopes, curvatures = np.zeros((2, levels.max(initial=0) + 2, n_classes))
+        residuals = (truth[rows, None] == np.arange(n_classes)) - fitted
+        np.add.at(slopes, levels, weights[rows, None] * residuals)
+        np.add.at(curvatures, levels, weights[rows, None] * fitted * (1 - fitted))
         steps = [(1 - 1 / n_classes) * slopes / (curvatures + p) for p in _PENALTIES]
         tried = (add_offsets(proba[test], column[test, None], [s]) for s in steps)
         fits = [weights[test] @ _log(p[np.arange(len(p)), truth[test]]) for p in tried]

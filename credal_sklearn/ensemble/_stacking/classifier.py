@@ -32,6 +32,7 @@ from ..._utils.validation import (
     check_weights,
     encode_labels,
 )
+from ..._utils.wrappers import classifier_inputs
 from ...sets import CredalSet
 from ...sets._derived import WidenedCredalSet
 from .._novelty import ignorance
@@ -47,17 +48,19 @@ from .members import (
 )
 from .params import NamedEstimatorsMixin
 from .pool import fit_pool, log_scores, pool_logits, pool_sets
+from .widths import Widening, as_tree_input, fit_widening, widen
 
 
 class CredalStackingClassifier(NamedEstimatorsMixin, BaseCredalClassifier):
-    """Pool unlike classifiers, and predict every pool that the data leave plausible.
+    """Pool unlike classifiers, and predict an interval around each probability.
 
     Each member predicts rows that it has not learned from. Those predictions decide
-    how much it counts, and how well that is known. A row's credal set is wide where
-    the members disagree, and narrows as rows accrue.
+    how much it counts. The intervals are measured, but not proved, to hold the true
+    probability for about nine rows in ten. A trained model of any kind gets such
+    intervals by going in as the one frozen member.
 
     The default members take missing values, sparse matrices, and data frames with
-    categorical and text columns.
+    categories, text, dates and durations.
 
     Parameters
     ----------
@@ -119,11 +122,13 @@ class CredalStackingClassifier(NamedEstimatorsMixin, BaseCredalClassifier):
     -----
     The pool is ``softmax(sum(w[m] * log(p[m] + 0.005 / n_classes)) + b)``. That is a
     logistic model in (w, b), so the ``alpha``-cut of their Gaussian possibility [1]_
-    bounds each log-odds, and the predictive measures [2]_ rank the rows. The set knows
-    nothing of what all members get wrong together; ``novelty`` is for that.
+    bounds each log-odds. Those bounds are widened by the members' disagreement, and by
+    how far the pool is on average from a calibrated forest that is fitted on the same
+    rows and then discarded. The predictive measures [2]_ rank the rows. The set does not
+    widen far from the data; ``novelty`` is for that.
 
     The default kernel members store up to 2,000 and 500 training rows, standardised,
-    and the encoder stores the names of all categories.
+    and the encoder stores the names of the categories that occur more than once.
 
     References
     ----------
@@ -247,6 +252,11 @@ class CredalStackingClassifier(NamedEstimatorsMixin, BaseCredalClassifier):
         self.weights_, self.biases_, self._covariance = fit_pool(
             scores, truth, plan.evidence
         )
+        pooled = self._pool(scores[..., self.weights_ > 0])
+        tree_input = self._tree_input(X, table, plan, pooled)
+        self._widening: Widening | None = fit_widening(
+            replace(sample, X=tree_input), plan, pooled, self.classes_, self.n_jobs
+        )
         self._fit_novelty(replace(sample, X=table), plan, originals)
         self._remember_rows(X, weights > 0)
         return self
@@ -262,6 +272,17 @@ class CredalStackingClassifier(NamedEstimatorsMixin, BaseCredalClassifier):
             n_jobs=self.n_jobs,
         )
 
+    def _tree_input(self, X: Data, table: Any, plan: Plan, pooled: Floats) -> Any:
+        """Give the forest that sets the widths what the leading member reads."""
+        if self.estimators is None:
+            return view(table, slice(self._encoder.n_indicators_ or None, None))
+        leader = list(self.named_estimators_.values())[self.weights_.argmax()]
+        if (numbers := as_tree_input(next(classifier_inputs(leader, X)))) is None:
+            # Of documents and the like, only the pool's opinion is numbers.
+            numbers = np.full((count_rows(X), len(self.classes_)), np.nan)
+            numbers[plan.held_out] = pooled
+        return numbers
+
     def _fit_novelty(self, sample: Sample, plan: Plan, originals: Ints) -> None:
         self._novelty_forest: Any = None
         self.novelty_threshold_: Any = None
@@ -274,7 +295,11 @@ class CredalStackingClassifier(NamedEstimatorsMixin, BaseCredalClassifier):
                 (np.flatnonzero(np.isin(rows, train)), np.searchsorted(rows, test))
                 for train, test in plan.splits
             ]
-        X = view(sample.X, without_codes(self._encoder))[rows]
+        self._novelty_columns: slice | Ints = without_codes(self._encoder)
+        if not self._encoder.sparse_:
+            timeless = self._encoder.timeless_columns(sample.X)
+            self._novelty_columns = timeless if timeless.size else self._novelty_columns
+        X = view(sample.X, self._novelty_columns)[rows]
         forest = NoveltyForest(
             self.novelty, n_jobs=self.n_jobs, random_state=sample.seed
         )
@@ -326,7 +351,7 @@ class CredalStackingClassifier(NamedEstimatorsMixin, BaseCredalClassifier):
         scores = self._scores(X, table)
         if self._novelty_forest is None:
             return (scores,)
-        flat = view(table, without_codes(self._encoder))
+        flat = view(table, self._novelty_columns)
         return scores, self._novelty_forest.novelty(flat)
 
     def _build_sets(self, *arrays: NDArray[Any]) -> CredalSet:
@@ -334,6 +359,9 @@ class CredalStackingClassifier(NamedEstimatorsMixin, BaseCredalClassifier):
         scores, *novelty = arrays
         logits = pool_logits(scores, self.weights_, self.biases_)
         credal = pool_sets(logits, scores, self._covariance, self.alpha)
+        if self._widening is not None:
+            weights = self.weights_[self.weights_ > 0]
+            credal = widen(credal, scores, weights, self._widening, self.alpha)
         if not novelty:
             return credal
         return WidenedCredalSet(
@@ -344,6 +372,9 @@ class CredalStackingClassifier(NamedEstimatorsMixin, BaseCredalClassifier):
         if self._novelty_forest is not None or len(self.classes_) == 2:
             return super()._center(X)
         (scores,) = self._summarize_sets(X)  # The bounds would cost K² a row.
+        return self._pool(scores)
+
+    def _pool(self, scores: Floats) -> Floats:
         return softmax(pool_logits(scores, self.weights_, self.biases_), axis=1)
 
     def _map_chunks(
@@ -356,7 +387,7 @@ class CredalStackingClassifier(NamedEstimatorsMixin, BaseCredalClassifier):
         )
 
     def _row_bytes(self) -> int:
-        row_bytes = 8 * len(self.classes_) * (len(self.weights_) + 16)
+        row_bytes = 8 * len(self.classes_) * (4 * len(self.weights_) + 24)
         if self._encoder is not None:
             row_bytes += N_TREES * BYTES_PER_TREE + self._encoder.row_bytes()
         return row_bytes

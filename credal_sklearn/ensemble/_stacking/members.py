@@ -12,7 +12,7 @@ from sklearn.linear_model import LogisticRegression
 from ..._utils.crossfit import Splits
 from ..._utils.encoder import TableEncoder
 from ..._utils.ridge import robust_scaling, separations, squash, thin
-from ..._utils.typing import Data, Estimator, Floats, Labels, Seed
+from ..._utils.typing import Data, Estimator, Floats, Ints, Labels, Seed
 from ..._utils.validation import check_weights
 from .._leaves import forest_proba
 from .._novelty import learn_novelty, novelty_of
@@ -75,9 +75,10 @@ class Screened(ClassifierMixin, BaseEstimator):
         return self.estimator_.predict_proba(X[:, self.columns_])
 
 
-def view(table: Any, columns: slice) -> Any:
-    """Some columns of the encoded table; all of a sparse one, without a copy."""
-    return table if columns == slice(None) else table[:, columns]
+def view(table: Any, columns: slice | Ints) -> Any:
+    """Select columns of the encoded table; all of a sparse one, without a copy."""
+    is_all = isinstance(columns, slice) and columns == slice(None)
+    return table if is_all else table[:, columns]
 
 
 def without_codes(encoder: TableEncoder) -> slice:
@@ -101,7 +102,7 @@ def default_members(
     also so even that every row is out of some bags.
     """
     flat, n_indicators = without_codes(encoder), encoder.n_indicators_
-    width = n_indicators + int(np.count_nonzero(~encoder.categorical_))
+    width = n_indicators + encoder.n_numbers
     members = {
         "extra_trees": Member(ExtraTrees(n_jobs=n_jobs), flat, holds_out and is_even),
         "linear": Member(Linear(n_indicators), flat),
@@ -192,7 +193,7 @@ class ExtraTrees(ClassifierMixin, BaseEstimator):
         self.estimator_ = ExtraTreesClassifier(
             N_TREES,
             max_features=max(1, int(min(X.shape[1] / 2, 3 * np.sqrt(X.shape[1])))),
-            min_samples_leaf=_leaf_size(len(y)),
+            min_samples_leaf=leaf_size(len(y)),
             bootstrap=bootstrap,
             oob_score=bootstrap,
             n_jobs=self.n_jobs,
@@ -235,6 +236,6 @@ class NoveltyForest(BaseEstimator):
         return novelty_of(self.estimator_, self._boxes, X, leaves)
 
 
-def _leaf_size(n_rows: int) -> int:
+def leaf_size(n_rows: int) -> int:
     """Larger leaves keep the trees of a long table small."""
     return 1 + min(n_rows // 20_000, 4)

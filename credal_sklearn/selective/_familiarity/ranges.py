@@ -11,9 +11,10 @@ from scipy.sparse import issparse
 from sklearn.utils.sparsefuncs import mean_variance_axis, min_max_axis
 
 from ..._utils.arrays import blocks
+from ..._utils.counters import find_counters
 from ..._utils.rows import count_rows, take_columns, take_rows
 from ..._utils.typing import Bools, Data, Estimator, Floats, Ints
-from .reading import used_columns
+from .used_columns import used_columns
 
 TAIL = 0.01  # The share of values on each side of a usual range.
 _MIN_ROWS, _MAX_ROWS = 20, 10_000
@@ -50,7 +51,7 @@ def fit_ranges(model: Estimator, X: Data) -> Ranges | None:
         )
     rows = np.linspace(0, len(X) - 1, min(len(X), _MAX_ROWS)).astype(int)
     table = _read_any_numbers(take_rows(X, rows), columns)
-    has_numbers = np.isfinite(table).any(axis=0)
+    has_numbers = np.isfinite(table).any(axis=0) & ~find_counters(table)
     if not has_numbers.any():
         return None
     return usual_ranges(table[:, has_numbers], columns[has_numbers])

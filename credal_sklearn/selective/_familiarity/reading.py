@@ -1,25 +1,30 @@
 """The columns that reach the classifier, as numbers and as codes of categories."""
 
-from collections import Counter
-from collections.abc import Iterator
-from datetime import date, time, timedelta
 from typing import Any, NamedTuple, TypedDict
 
 import numpy as np
 from scipy.sparse import issparse
-from sklearn.base import OneToOneFeatureMixin
-from sklearn.compose import ColumnTransformer
-from sklearn.feature_selection import SelectorMixin
-from sklearn.pipeline import Pipeline
 
-from ..._utils.encoder import find_unseen, is_categorical, name_categories, read_numbers
-from ..._utils.frames import Column, as_table, column_names, is_matrix, read_columns
+from ..._utils.columns import (
+    Column,
+    check_readable,
+    count_repeated_categories,
+    find_unseen,
+    holds_times,
+    infer_kind,
+    name_categories,
+    read_columns,
+    read_durations,
+    read_numbers,
+)
+from ..._utils.counters import is_counter, is_numbered_in_order
+from ..._utils.frames import as_table, column_names, is_frame, is_matrix
 from ..._utils.ridge import dense_columns, fullest_columns
 from ..._utils.typing import Bools, Data, Estimator, Floats, Ints
-from ..._utils.wrappers import nesting, thaw
+from .used_columns import used_columns
 
 _MAX_SPARSE_COLUMNS = 1024
-_MAX_LEVELS = 1000
+MAX_LEVELS = 1000
 UNKNOWN = -1  # The code of a category that is not among the stored levels.
 
 
@@ -29,9 +34,10 @@ class Layout(TypedDict):
     n_columns: int
     names: list[str] | None
     numeric: Ints  # (c,): positions
-    untyped: Bools  # (c,): whether it came as Python objects
+    untyped: Bools  # (c,): whether it may hold stray text
+    durations: list[int]  # the places in ``numeric`` that are read as seconds
     categorical: Ints  # (t,): positions
-    levels: list[list[str]]  # for each of those, its commonest categories
+    levels: list[list[str]]  # for each of those, its commonest repeated categories
 
 
 class Rows(NamedTuple):
@@ -62,35 +68,57 @@ def is_too_wide(table: Data) -> bool:
 
 
 def fit_layout(model: Estimator, table: Data) -> Layout:
-    """Sort the columns into numbers and categories. Times are neither."""
-    numeric, categorical = used_columns(model, table), []
-    columns = [] if is_matrix(table) else read_columns(table)
+    """Sort the columns that reach the classifier into numbers and categories.
+
+    Times and counters are left out: every later row would lie beyond them.
+    """
+    used = used_columns(model, table)
+    numeric, categorical, durations, untyped = used.tolist(), [], [], set()
     if is_too_wide(table):
-        numeric = numeric[fullest_columns(table[:, numeric], _MAX_SPARSE_COLUMNS)]
-    elif columns:
-        # Every later row would lie beyond the training rows' dates.
-        used = [j for j in numeric if not _holds_times(columns[j])]
-        categorical = [j for j in used if is_categorical(columns[j])]
-        numeric = np.setdiff1d(used, categorical).astype(int)
-    if not len(numeric) + len(categorical):
-        raise ValueError("novelty needs a column of numbers or categories; X has none.")
-    counts = [Counter(name_categories(columns[j])) for j in categorical]
+        numeric = used[fullest_columns(table[:, used], _MAX_SPARSE_COLUMNS)].tolist()
+    elif not issparse(table):
+        columns = read_columns(table)
+        kinds = {
+            j: infer_kind(columns[j]) for j in numeric if not holds_times(columns[j])
+        }
+        for j, kind in kinds.items():
+            check_readable(columns[j], kind)
+        kept = [j for j in kinds if not _only_counts(columns[j], kinds[j])] or [*kinds]
+        numeric = [j for j in kept if kinds[j] != "category"]
+        categorical = [j for j in kept if kinds[j] == "category"]
+        durations = [place for place, j in enumerate(numeric) if kinds[j] == "duration"]
+        untyped = {j for j in numeric if columns[j].may_hold_text}
+    if not numeric + categorical:
+        raise ValueError(
+            "novelty needs a column of numbers or categories that reaches the "
+            "classifier; X has none."
+        )
+    counts = [count_repeated_categories(columns[j]) for j in categorical]
     return Layout(
         n_columns=table.shape[1],
         names=column_names(table),
-        numeric=numeric,
-        untyped=np.array(
-            [bool(columns) and columns[j].dtype == "object" for j in numeric], bool
-        ),
+        numeric=np.array(numeric, dtype=int),
+        untyped=np.array([j in untyped for j in numeric], dtype=bool),
+        durations=durations,
         categorical=np.array(categorical, dtype=int),
-        levels=[[name for name, _ in c.most_common(_MAX_LEVELS)] for c in counts],
+        levels=[[name for name, _ in c.most_common(MAX_LEVELS)] for c in counts],
     )
+
+
+def _only_counts(column: Column, kind: str) -> bool:
+    if kind == "category":
+        return is_numbered_in_order(column)
+    return is_counter(_read(column, kind == "duration", column.may_hold_text))
+
+
+def _read(column: Column, is_duration: bool, had_text: bool) -> Floats:
+    return read_durations(column) if is_duration else read_numbers(column, had_text)
 
 
 def read_table(layout: Layout, table: Data) -> Rows:
     """The numbers and the codes of a result of `check_table`."""
     places = _locate(layout, table, layout["numeric"])
-    if len(places) == table.shape[1] and hasattr(table, "columns"):
+    if len(places) == table.shape[1] and is_frame(table) and not layout["levels"]:
         # Taking a frame's columns one by one would be most of the cost of a row.
         matrix = np.asarray(table)
         table = matrix if is_matrix(matrix) else table
@@ -100,7 +128,8 @@ def read_table(layout: Layout, table: Data) -> Rows:
     columns = read_columns(table.toarray() if issparse(table) else table)
     numbers = np.empty((table.shape[0], len(layout["numeric"])))
     for place, j in enumerate(places):
-        numbers[:, place] = read_numbers(columns[j], layout["untyped"][place])
+        is_duration = place in layout["durations"]
+        numbers[:, place] = _read(columns[j], is_duration, layout["untyped"][place])
     return Rows(numbers, _code(layout, table, columns))
 
 
@@ -141,44 +170,3 @@ def _locate(layout: Layout, table: Data, columns: Ints) -> Ints:
     if missing := [fitted[j] for j in columns if fitted[j] not in given]:
         raise ValueError(f"X lacks the column {missing[0]!r}, which it had in fit.")
     return np.array([given.index(fitted[j]) for j in columns], dtype=int)
-
-
-def _holds_times(column: Column) -> bool:
-    if column.dtype == "object":
-        return any(isinstance(v, date | time | timedelta) for v in column.values)
-    return column.dtype.startswith(("date", "time", "duration", "period"))
-
-
-def used_columns(model: Estimator, table: Data) -> Ints:
-    """All but those left out by the first step of a Pipeline that can leave any out."""
-    pipeline = next((m for m in nesting(model) if isinstance(m, Pipeline)), None)
-    step = next(_steps_that_change_columns(pipeline), None)
-    if isinstance(step, SelectorMixin):
-        return step.get_support(indices=True)
-    if not isinstance(step, ColumnTransformer):
-        return np.arange(table.shape[1])
-    names, used = column_names(table) or [], np.zeros(table.shape[1], dtype=bool)
-    for _, transformer, keys in step.transformers_:
-        if transformer != "drop":
-            used[_positions(keys, names)] = True
-    return np.flatnonzero(used)
-
-
-def _steps_that_change_columns(step: Estimator) -> Iterator[Estimator]:
-    step = thaw(step)
-    if isinstance(step, Pipeline):
-        for _, inner in step.steps:
-            yield from _steps_that_change_columns(inner)
-    elif not isinstance(step, OneToOneFeatureMixin | str | None):
-        yield step
-
-
-def _positions(keys: Any, names: list[str]) -> Any:
-    """A ColumnTransformer's choice of columns, which it keeps only as it was given."""
-    if isinstance(keys, slice):
-        start, stop = keys.start, keys.stop
-        start = names.index(start) if isinstance(start, str) else start
-        stop = names.index(stop) + 1 if isinstance(stop, str) else stop
-        return slice(start, stop, keys.step)
-    keys = np.atleast_1d(keys).tolist()
-    return [names.index(key) if isinstance(key, str) else key for key in keys]

@@ -31,6 +31,7 @@ from .ranges import (
     usual_ranges,
 )
 from .reading import (
+    MAX_LEVELS,
     UNKNOWN,
     Layout,
     Rows,
@@ -211,16 +212,23 @@ def fit_familiarity(
         excesses=np.sort(signs.excess),
         unknown=(signs.unknown.sum(axis=0) + 1) / (len(signs.unknown) + 1),
     )
-    few = min(_FEW_LEVELS, len(truth) / 2)
+    known = learn(np.ones(len(truth), dtype=bool))
     return Familiarity(
         layout,
-        learn(np.ones(len(truth), dtype=bool)),
+        known,
         ordinary,
         reference=np.sort(_strangeness(ordinary, signs, is_among=True)),
-        closed=np.array([len(levels) <= few for levels in layout["levels"]], bool),
+        closed=np.array([*map(_is_closed, known["counts"])], dtype=bool),
         usual=usual_ranges(rows.numbers[is_plain], layout["numeric"]),
         unbounded=np.isinf(rows.numbers[is_plain]).mean(axis=0) > TAIL,
     )
+
+
+def _is_closed(counts: Ints) -> bool:
+    """Tell if a column has few levels, and hardly any row with a level of its own."""
+    n_levels = len(counts) - 1 + counts[UNKNOWN]
+    is_few = n_levels <= min(_FEW_LEVELS, counts.sum() / 2)
+    return bool(is_few and counts[UNKNOWN] <= max(1, TAIL * counts.sum()))
 
 
 def _draw_folds(
@@ -279,8 +287,8 @@ def _describe_category(cell: Any, code: int, counts: Ints) -> str:
     total = f"{counts.sum():,} ordinary rows"
     if code != UNKNOWN:
         return f"is {shown}, as in only {counts[code]:,} of {total}"
+    if len(counts) > MAX_LEVELS:
+        return f"is {shown}, which is not among its {MAX_LEVELS:,} commonest values"
     if counts[UNKNOWN]:
-        return (
-            f"is {shown}, which is not among its {len(counts) - 1:,} commonest values"
-        )
+        return f"is {shown}, which was seen at most once in {total}"
     return f"is {shown}, which was never seen in {total}"

@@ -1,0 +1,80 @@
+"""Recognising a column that only counts time or rows.
+
+Every later row lies beyond all that such a column has held, and is not strange for it.
+"""
+
+import re
+
+import numpy as np
+from scipy.stats import rankdata
+
+from .columns import Column
+from .typing import Bools, Floats
+
+_MIN_ROWS = 10
+# The correlation of a counter's values with their ranks. A sorted normal has 0.977.
+_MIN_EVENNESS = 0.99
+# The share of a counter's steps that may go back, as rows arrive a little late.
+_MAX_STEPS_BACK = 0.02
+# Random whole numbers that would repeat so often on average fail to once in 1,000.
+_MIN_EXPECTED_REPEATS = 7
+_UNIX_SECONDS = 1e9, 2.2e9  # from 2001 to 2039
+
+
+def find_counters(numbers: Floats) -> Bools:
+    """Mark the counters among (n, c) columns, whose rows are in the order given."""
+    return np.array([is_counter(values) for values in numbers.T], dtype=bool)
+
+
+def is_counter(values: Floats) -> bool:
+    """Tell if numbers are timestamps, or rise evenly, or are a shuffled running number."""
+    values = values[np.isfinite(values)]
+    if len(values) < _MIN_ROWS:
+        return False
+    if _are_timestamps(values):
+        return True
+    if not (_is_in_order(values) or _never_repeats(values)):
+        return False
+    ranks = rankdata(values)
+    scaled = values / np.abs(values).max()  # Squares of huge values would overflow.
+    return len(set(ranks)) > 2 and np.corrcoef(scaled, ranks)[0, 1] >= _MIN_EVENNESS
+
+
+def is_numbered_in_order(column: Column) -> bool:
+    """Tell if categories are one word and a rising number, such as "batch 17"."""
+    cells = [cell for cell in column.cells() if cell is not None]
+    parts = {cell: re.fullmatch(r"(\D*)(\d+)", str(cell)) for cell in set(cells)}
+    matches = {cell: match for cell, match in parts.items() if match}
+    if len(matches) < len(parts) or len({m[1] for m in matches.values()}) != 1:
+        return False
+    return is_counter(np.array([float(matches[cell][2]) for cell in cells]))
+
+
+def _are_timestamps(values: Floats) -> bool:
+    """Recognise Unix time in any unit, and yyyymm with any of day, hour and so on."""
+    low, high = values.min(), values.max()
+    for unit in 1, 1e3, 1e6, 1e9:
+        if _UNIX_SECONDS[0] * unit <= low and high <= _UNIX_SECONDS[1] * unit:
+            return True
+    for unit in 1, 1e2, 1e4, 1e6, 1e8:
+        if 195_001 * unit <= low and high <= 210_013 * unit:
+            months = values // unit % 100
+            return bool(((months >= 1) & (months <= 12)).all())
+    return False
+
+
+def _is_in_order(values: Floats) -> bool:
+    n_up = np.count_nonzero(values[1:] > values[:-1])
+    n_down = np.count_nonzero(values[1:] < values[:-1])
+    return min(n_up, n_down) < _MAX_STEPS_BACK * (n_up + n_down)
+
+
+def _never_repeats(values: Floats) -> bool:
+    """Tell if whole numbers lie so close that chance would have made some equal."""
+    with np.errstate(over="ignore"):
+        n_expected = len(values) ** 2 / (2 * np.ptp(values) + 2)
+    return bool(
+        n_expected >= _MIN_EXPECTED_REPEATS
+        and (values % 1 == 0).all()
+        and len(np.unique(values)) == len(values)
+    )
