@@ -30,13 +30,13 @@ from .ensemble._base import BaseCredalEnsemble
 from .ensemble._stacking.members import without_codes
 from .ensemble._walk import layout_of
 from .monitoring import ReviewQueue
-from .policies import Certificate, Joint, Policy, Shortlist, Threshold
-from .policies._certificate import changes_since_seal, seal, with_later_caveats
+from .policies import Certificate, Conformal, Joint, Policy, Shortlist, Threshold
 from .policies._claims import cell_claims, percent, plain, state
 from .policies._matching import may_promise_lists
+from .policies._seal import changes_since_seal, seal, with_later_caveats
 from .policies._threshold import ThresholdPolicy
 from .predictions import Predictions
-from .scorers import ErrorScorer, NoveltyScorer, UncertaintyScorer
+from .scorers import BaseScorer, ErrorScorer, NoveltyScorer, UncertaintyScorer
 from .selective import SelectiveClassifier
 from .selective._familiarity.score import Familiarity
 
@@ -44,10 +44,9 @@ from .selective._familiarity.score import Familiarity
 # followed by ":" and its new name if it was renamed. Paths start below the package.
 _MOVED = {
     "_familiarity.score.Familiarity": "selective._familiarity.score",
-    "_meta.relabel.ConsecutiveLabels": "_utils.wrappers",
+    "_meta.relabel.ConsecutiveLabels": "_utils.relabel",
     "_meta.wrappers.unwrap": "_utils.wrappers",
     "_tables.encoder.TableEncoder": "_utils.encoder",
-    "_utils.relabel.ConsecutiveLabels": "_utils.wrappers",
     "ensemble._stacking.linear.Linear": "ensemble._stacking.members",
     "ensemble._stacking.table.TableEncoder": "_utils.encoder",
     "ensemble._stacking.trees.ExtraTrees": "ensemble._stacking.members",
@@ -93,6 +92,7 @@ _ADDED_ATTRIBUTES: dict[type, dict[str, Any]] = {
         "_with_must_refer": False,
         "_caveats": [],
         "_segments_may_be_printed": False,
+        "_segment_by": None,
     },
     SelectiveClassifier: {
         "_segment_by": None,
@@ -100,7 +100,14 @@ _ADDED_ATTRIBUTES: dict[type, dict[str, Any]] = {
         "_novelty": None,
         "_familiarity": None,
     },
-    Shortlist: {"borrowed_": False, "_cuts_any_list": False},
+    Conformal: {"affinity_": None, "min_affinity_": 0.0},
+    Shortlist: {
+        "borrowed_": False,
+        "_cuts_any_list": False,
+        "affinity_": None,
+        "min_affinity_": 0.0,
+    },
+    BaseScorer: {"_n_scores": 1},
     TableEncoder: {"untyped_": (), "durations_": (), "zones_": {}, "offsets_": None},
     ThresholdPolicy: {"_calibrated": np.nan},
     # Format 1 doubted the most probable class, and thresholds were set for that.
@@ -205,6 +212,12 @@ def _to_format_4(obj: Any) -> None:
     if attributes.get("_outline") is not None:
         attributes["_outline"][1].setdefault("as_printed", False)
 
+    if isinstance(obj, SelectiveClassifier):
+        # These values were the defaults, and so also meant "not given".
+        if obj.risk is None and obj.confidence == 0.9:
+            obj.confidence = None
+        if obj.policy is not None and obj.per_class is False:
+            obj.per_class = None
     if isinstance(obj, BaseCredalEnsemble) and _is_fitted(obj):
         _name_set_in_use(obj)
     elif isinstance(obj, CredalStackingClassifier) and attributes.get(

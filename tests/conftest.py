@@ -1,9 +1,13 @@
+import warnings
+
 import numpy as np
 import pytest
 from sklearn.datasets import make_classification
 from sklearn.ensemble import RandomForestClassifier
 
 from credal_sklearn.ensemble import _walk as walk
+from credal_sklearn.ensemble._stacking import boosting, kernel
+from credal_sklearn.ensemble._stacking import members as trees
 
 
 def read_only(*arrays):
@@ -59,3 +63,14 @@ def forest_calls(monkeypatch):
     original = walk._walk
     monkeypatch.setattr(walk, "_walk", counted)
     return calls
+
+
+@pytest.fixture
+def small_members(monkeypatch):
+    """The stack's default members, at a size that a test can afford."""
+    monkeypatch.setattr(trees, "N_TREES", 10)
+    # So few bags may all hold the same row.
+    warnings.filterwarnings("ignore", "Some inputs do not have OOB scores")
+    monkeypatch.setattr(boosting, "_schedule", lambda *size: (4, 0.5))
+    monkeypatch.setattr(kernel, "_PENALTIES", (0.03, 1.0))
+    monkeypatch.setattr(kernel, "_N_PILOT", 100)

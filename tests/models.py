@@ -20,6 +20,7 @@ from credal_sklearn import (
 FOREST = CredalRandomForestClassifier(6, random_state=0)
 TREE_MODELS = {
     "forest": FOREST,
+    "paper": CredalRandomForestClassifier(6, credal_set="prior", random_state=0),
     "novelty": CredalRandomForestClassifier(6, novelty=0.2, random_state=0),
     "extra_trees": CredalEnsembleClassifier(
         ExtraTreesClassifier(4), credal_set="possibilistic", random_state=0

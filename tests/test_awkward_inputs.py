@@ -154,7 +154,7 @@ def test_one_class_is_certain(model, data):
         (lambda X, y: (X, y[1:]), "inconsistent numbers of samples"),
         (lambda X, y: (X, np.r_[np.nan, y[1:]]), "y contains NaN"),
         (lambda X, y: (X, [np.nan] + ["a"] * 199), "y contains nan"),
-        (lambda X, y: (X, pd.Series([None] + ["a"] * 199, dtype="string")), "<NA>"),
+        (lambda X, y: (X, pd.Series([None] + ["a"] * 199, dtype="string")), "None"),
         (lambda X, y: (X, y, -np.ones(200)), "sample_weight"),
         (lambda X, y: (X[:, :2] + np.inf, y + 5), "infinity"),
         (lambda X, y: (None, y), "X|array"),

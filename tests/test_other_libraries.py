@@ -271,7 +271,8 @@ def test_a_sampler_that_names_classes_is_shown_no_ranks(population):
 @each(["balanced forest", "balanced bootstrap", "balanced bagging", "easy ensemble"])
 def test_imbalanced_learns_ensembles_become_credal(population, name):
     X, y, X_new = table(population, name, 3)
-    model = CredalEnsembleClassifier(MODELS[name], smoothing=0).fit(X, y)
+    model = CredalEnsembleClassifier(MODELS[name], credal_set="prior", smoothing=0)
+    model.fit(X, y)
     model.likelihoods_[:] = 1
     assert_allclose(model.predict_proba(X_new), model.estimator_.predict_proba(X_new))
 

@@ -59,14 +59,15 @@ def peak_megabytes(work, *arguments):
         tracemalloc.stop()
 
 
-def test_memory_follows_the_setting_and_not_the_tensor(rng):
+@pytest.mark.parametrize(("credal_set", "in_fit"), [("prior", 5), ("calibrated", 23)])
+def test_memory_follows_the_setting_and_not_the_tensor(rng, credal_set, in_fit):
     X, y = rng.normal(size=(12_000, 2)), rng.integers(10, size=12_000)
     forest = RandomForestClassifier(50).fit(X[:200], y[:200])
-    model = CredalEnsembleClassifier(FrozenEstimator(forest))
+    model = CredalEnsembleClassifier(FrozenEstimator(forest), credal_set=credal_set)
     model.fit(X[:200], y[:200]).predict_uncertainty(X[:1])  # This loads kernels.
     # The tensor of all rows, trees and classes would take 46 MiB.
     with config_context(working_memory=2):
-        assert peak_megabytes(model.fit, X, y) < 5
+        assert peak_megabytes(model.fit, X, y) < in_fit
         assert (lowered := peak_megabytes(model.predict_uncertainty, X)) < 5
         assert peak_megabytes(model.predict_credal, X) < 7
     assert peak_megabytes(model.predict_uncertainty, X) > 2 * lowered

@@ -39,6 +39,15 @@ _lock = Lock()
 _ready: dict[str, Any] = {}
 _lost = 0.0
 
+# A child that was forked in the middle of compiling would wait for ever on the locks of
+# a thread that it does not have, ours and Numba's. So a fork waits for the compiler.
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(
+        before=_lock.acquire,
+        after_in_parent=_lock.release,
+        after_in_child=_lock.release,
+    )
+
 
 def warm_up() -> bool:
     """Load all compiled code now, and compile and cache what is missing.

@@ -23,6 +23,22 @@ _INNER: dict[str, Any] = _OPTIONS | {
     "no_cfunc_wrapper": True,
 }
 
+# The settings of Numba that change the code that it makes, beside the processor's.
+_SETTINGS = (
+    "OPT",
+    "LOOP_VECTORIZE",
+    "SLP_VECTORIZE",
+    "DISABLE_INTEL_SVML",
+    "BOUNDSCHECK",
+    "DEBUGINFO_DEFAULT",
+    "ENABLE_PROFILING",
+    "EXTEND_VARIABLE_LIFETIMES",
+    "DEBUG_JIT",
+    "DEBUG_NRT",
+    "LLVM_REFPRUNE_PASS",
+    "LLVM_REFPRUNE_FLAGS",
+)
+
 inner = numba.njit(forceinline=True, **_INNER)
 # For sums that only show some work to be needless, and so may be added in any order.
 rough = numba.njit(fastmath={"reassoc", "nsz"}, **_INNER)
@@ -58,10 +74,11 @@ class Kernel:
 
 @global_compiler_lock
 def target() -> str:
-    """A name for the processor and the libraries that code is compiled for here."""
+    """Name the processor, the libraries and the settings that code is compiled for."""
     processor = cpu_target.target_context.codegen().magic_tuple()
     versions = numba.__version__, llvmlite.__version__, np.__version__
-    return sha256(repr((processor, versions)).encode()).hexdigest()[:16]
+    settings = [repr(getattr(numba.config, name, None)) for name in _SETTINGS]
+    return sha256(repr((processor, versions, settings)).encode()).hexdigest()[:16]
 
 
 @global_compiler_lock

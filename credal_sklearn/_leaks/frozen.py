@@ -5,14 +5,19 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy.sparse import issparse
+from scipy.stats import binom
 from sklearn.base import BaseEstimator
 from sklearn.feature_selection import RFE
 from sklearn.frozen import FrozenEstimator
 from sklearn.multiclass import OneVsOneClassifier, OneVsRestClassifier
 from sklearn.pipeline import FeatureUnion, Pipeline
 
-from .._utils.rows import take_columns, take_rows
+from .._utils.columns import read_columns
+from .._utils.counters import is_even
+from .._utils.frames import as_table
+from .._utils.rows import count_rows, take_columns, take_rows
 from .._utils.typing import Data, Estimator, Ints, Labels
+from .._utils.validation import encode_labels, is_text
 from .._utils.wrappers import nesting, pipeline_steps
 from .fingerprints import (
     DOUBTFUL,
@@ -21,11 +26,20 @@ from .fingerprints import (
     Match,
     hash_for_lookup,
     hash_roughly,
+    hash_rows,
     holds_all,
     match_rows,
     match_singles,
 )
-from .trees import count_leading_training_rows, holds_training_rows
+from .leaf_totals import chance_of_close_match, chance_of_exact_match, tally_leaves
+from .trees import count_bag_matches, count_leading_training_rows, holds_training_rows
+
+# A fresh row beside a training row of its label behaves as that row does. Of the hard
+# rows, about half do so if there is one column, and more in a table of few distinct
+# rows.
+_MATCHES_IF_SEEN, _MATCHES_IF_DOUBTFUL = 0.8, 0.7
+# How rarely fresh rows may come suspiciously close to the totals in the leaves.
+_SUSPECT = 1e-4
 
 
 class Leak(NamedTuple):
@@ -36,32 +50,101 @@ class Leak(NamedTuple):
 
 
 def find_leak(
-    model: Estimator, X: Data, y: Labels, rows: Ints | None = None
+    model: Estimator,
+    X: Data,
+    y: Labels | None,
+    rows: Ints | None = None,
+    *,
+    is_frozen: bool = False,
 ) -> Leak | None:
-    """Evidence that a frozen part of a fitted model was trained on some of X[rows]."""
-    rows = np.arange(len(y)) if rows is None else np.unique(rows)
-    leaks = []
-    for part, X_part in frozen_parts(model, X):
-        name = type(part).__name__
-        if (fingerprints := fingerprints_of(part)) is not None:
-            hashes = hash_for_lookup(fingerprints, X_part)[rows]
-            n_found, n_checked, chance = match_rows(fingerprints, hashes)
-            for match in _other_matches(part, X_part, rows, hashes):
-                if match.chance < min(chance, SEEN):
-                    n_found, n_checked, chance = match
-            if chance >= SEEN and holds_all(fingerprints, hashes):
-                finding = f"all of the frozen {name}'s training rows are among them"
-                leaks.append(Leak(finding, True))
-            elif chance < DOUBTFUL:
-                finding = (
-                    f"the frozen {name} was fitted on {n_found} of the {n_checked} "
-                    "checked, which its own share of repeated rows does not explain"
-                )
-                leaks.append(Leak(finding, chance < SEEN))
-        elif _grew_on(part, X_part, y, rows):
-            finding = f"the frozen {name}'s trees were grown on the calibration rows"
-            leaks.append(Leak(finding, True))
-    return max(leaks, key=lambda leak: leak.is_certain, default=None)
+    """Look for a frozen part of a fitted model that was trained on some of X[rows].
+
+    With ``is_frozen``, that is every part. Without ``y``, fewer kinds of leak show.
+    """
+    rows = np.arange(count_rows(X)) if rows is None else np.unique(rows)
+    leaks = [
+        _find_in_trees(part, X_part, y, rows)
+        if fingerprints_of(part) is None
+        else _find_in_fingerprints(part, X_part, rows)
+        for part, X_part in frozen_parts(model, X, is_frozen)
+    ]
+    return max(filter(None, leaks), key=lambda leak: leak.is_certain, default=None)
+
+
+def _find_in_fingerprints(model: Estimator, X: Data, rows: Ints) -> Leak | None:
+    """Look the rows up among those that one of this library's models remembers."""
+    name, fingerprints = type(model).__name__, model._fingerprints
+    hashes = hash_for_lookup(fingerprints, X)[rows]
+    n_found, n_checked, chance = match_rows(fingerprints, hashes)
+    for match in _other_matches(model, X, rows, hashes):
+        if match.chance < min(chance, SEEN):
+            n_found, n_checked, chance = match
+    if chance >= SEEN and holds_all(fingerprints, hashes):
+        return Leak(f"all of the {name}'s training rows are among them", True)
+    if chance >= DOUBTFUL:
+        return None
+    finding = (
+        f"the {name} was fitted on {n_found} of the {n_checked} checked, which "
+        "its own share of repeated rows does not explain"
+    )
+    return Leak(finding, chance < SEEN)
+
+
+def _find_in_trees(
+    model: Estimator, X: Data, y: Labels | None, rows: Ints
+) -> Leak | None:
+    """Look for the traces that training rows leave in any library's trees."""
+    if not hasattr(model, "classes_") or isinstance(model, Pipeline):
+        return None
+    finding = f"the {type(model).__name__}'s trees were grown on these rows"
+    if _grew_on_all(model, X, y, rows):
+        return Leak(finding, True)
+    X, truth = take_rows(X, rows), _label_columns(model, y, rows)
+    if truth is not None:
+        n_matches, n_hard = count_bag_matches(model, X, truth)
+        if binom.sf(n_matches - 1, n_hard, _MATCHES_IF_SEEN) < SEEN:
+            return Leak(finding, True)
+        if binom.sf(n_matches - 1, n_hard, _MATCHES_IF_DOUBTFUL) < DOUBTFUL:
+            return Leak(finding.replace("were", "seem to have been"), False)
+    truth = np.zeros(len(rows), dtype=int) if truth is None else truth
+    if not (tallies := tally_leaves(model, X, truth)):
+        return None
+    is_exact = chance_of_exact_match(tallies) < SEEN
+    chance = 0.0 if is_exact else chance_of_close_match(tallies, truth)
+    if chance >= _SUSPECT:
+        return None
+    # Counts alone cannot tell training rows from a grid like theirs with new labels.
+    is_counted = tallies[0].recorded is not None
+    if chance >= SEEN or (
+        is_counted and (_is_repeated_design(X) or (not is_exact and _may_be_grid(X)))
+    ):
+        return Leak(finding.replace("were", "seem to have been"), False)
+    return Leak(finding, True)
+
+
+def _label_columns(model: Estimator, y: Labels | None, rows: Ints) -> Ints | None:
+    """Locate the rows' labels in ``classes_``, unless some are not there."""
+    classes = np.asarray(model.classes_)
+    if y is None or is_text(y) != is_text(classes):
+        return None
+    truth = encode_labels(y[rows], classes)
+    return truth if (truth >= 0).all() else None
+
+
+def _is_repeated_design(X: Data) -> bool:
+    """Tell if rows repeat, and far more evenly than in a random sample."""
+    counts = np.unique(hash_rows(X), return_counts=True)[1]
+    return bool(counts.mean() >= 2 and counts.var() < counts.mean() / 4)
+
+
+def _may_be_grid(X: Data) -> bool:
+    """Tell if rows could be spread by design: in two columns, or evenly in all."""
+    if issparse(X):
+        return False
+    columns = read_columns(as_table(X))
+    return len(columns) <= 2 or all(
+        column.values.dtype != object and is_even(column.values) for column in columns
+    )
 
 
 def fingerprints_of(model: Estimator) -> Fingerprints | None:
@@ -79,10 +162,12 @@ def _other_matches(
         yield match_rows(fingerprints, hash_roughly(X, columns)[rows])
 
 
-def _grew_on(model: Estimator, X: Data, y: Labels, rows: Ints) -> bool:
-    """Whether X holds the trees' training rows, and the other rows alone do not."""
+def _grew_on_all(model: Estimator, X: Data, y: Labels | None, rows: Ints) -> bool:
+    """Tell if X holds the trees' training rows, and the other rows alone do not."""
     if n_leading := count_leading_training_rows(model, X):
         return bool(rows.min() < n_leading)
+    if y is None:
+        return False
     others = np.delete(np.arange(len(y)), rows)
     return holds_training_rows(model, X, y) and not (
         others.size

@@ -9,6 +9,7 @@ from .._utils.typing import Data, Estimator, Ints, Labels
 from .._utils.validation import encode_labels, is_text
 
 _MAX_TREES = 32
+_MAX_BAGS, _MAX_HARD_ROWS = 128, 300
 
 
 def holds_training_rows(
@@ -25,7 +26,7 @@ def holds_training_rows(
     if not (is_tree or has_leaves(model)) or is_text(y) != is_text(model.classes_):
         return False
     trees = [model] if is_tree else model.estimators_[:_MAX_TREES]
-    nodes = model.apply(X)[:, None] if is_tree else _first_nodes(model, X, len(trees))
+    nodes = model.apply(X)[:, None] if is_tree else first_nodes(model, X, len(trees))
     truth = encode_labels(y, model.classes_)
     known = np.flatnonzero(truth >= 0)
     n_classes, cells = len(model.classes_), np.zeros(3)
@@ -74,14 +75,41 @@ def count_leading_training_rows(model: Estimator, X: Data) -> int:
     return 0 if (missing[tree.children_left < 0] > 0).any() else int(drawn.max()) + 1
 
 
-def _first_nodes(ensemble: Estimator, X: Data, n_trees: int) -> Ints:
+def count_bag_matches(model: Estimator, X: Data, truth: Ints) -> tuple[int, int]:
+    """Count the hard rows that behave as some training row must, and all hard rows.
+
+    A tree's leaf has a share of the label of each row that the tree drew. So the trees
+    that rule out a training row's label are all among those that left it out of bag. A
+    row is hard if so many trees rule its label out that chance would seldom find a
+    training row that all of them left out. ``truth`` has the labels' columns.
+    """
+    samples = drawn_rows(model) if has_leaves(model) else []
+    if len(samples) != len(getattr(model, "estimators_", ())) or not samples:
+        return 0, 0
+    samples = samples[:_MAX_BAGS]
+    in_bag = np.zeros((max(map(np.max, samples)) + 1, len(samples)), dtype=bool)
+    rules_out = np.ones((len(truth), len(samples)), dtype=bool)
+    for m, nodes in enumerate(first_nodes(model, X, len(samples)).T):
+        in_bag[samples[m], m], tree = True, model.estimators_[m]
+        columns = encode_labels(truth, tree.classes_.astype(int))
+        rules_out[:, m] = (tree.tree_.value[nodes, 0, columns] == 0) | (columns < 0)
+    # Weights leave some rows out of nearly every bag, and those would match any row.
+    left_out = np.unique(1 - in_bag.mean(axis=1), return_counts=True)
+    n_by_chance = left_out[0] ** np.arange(len(samples) + 1)[:, None] @ left_out[1]
+    hard = np.flatnonzero(n_by_chance[rules_out.sum(axis=1)] <= 0.05)
+    hard = np.random.default_rng(0).permutation(hard)[:_MAX_HARD_ROWS]
+    bags = np.packbits(in_bag, axis=1)
+    n_matches = sum(
+        not (bags & trees).any(axis=1).all()
+        for trees in np.packbits(rules_out[hard], axis=1)
+    )
+    return n_matches, len(hard)
+
+
+def first_nodes(ensemble: Estimator, X: Data, n_trees: int) -> Ints:
+    """Find the node that each row reaches in each of the first trees."""
     return map_chunks(
         lambda X: (apply_trees(ensemble, X)[:, :n_trees],),
         X,
         row_bytes=BYTES_PER_TREE * len(ensemble.estimators_),
     )[0]
-
-
-def were_seen_by_trees(model: Estimator, X: Data, y: Labels) -> bool:
-    """Tell if these rows are evidently those that an ensemble's trees were grown on."""
-    return holds_training_rows(model, X, y)

@@ -114,9 +114,9 @@ def infer_kind(column: Column) -> Kind:
     if column.values.dtype != object:
         kinds: dict[str, Kind] = {"M": "datetime", "m": "duration"}
         return kinds.get(column.values.dtype.kind, "number")
-    filled = [cell for cell in column.values if cell is not None]
-    if any(isinstance(c, list | tuple | dict | set | np.ndarray) for c in filled):
+    if is_nested(column):
         return "nested"
+    filled = [cell for cell in column.values if cell is not None]
     if not filled:
         return "category" if column.is_text else "number"
     values = [cell for cell in set(filled) if not is_gap(cell)]
@@ -130,6 +130,9 @@ def infer_kind(column: Column) -> Kind:
     if kind in ("number", "formatted number"):
         n_values = counts["number"] + counts["formatted number"]
     if _VALUES_TO_A_STRAY * n_strays >= n_values:
+        if n_strays and any(type(cell) in (int, float) for cell in values):
+            stray = min(str(c) for c in values if _kind_of_cell(c) == "category")
+            _warn_of_mixture(column, stray, "Each value is read as a category")
         return "category"
     if kind in ("datetime", "duration"):
         return kind
@@ -145,13 +148,13 @@ def check_readable(column: Column, kind: Kind) -> None:
     advice = {
         "formatted number": "Convert it to plain numbers, such as 1234.5, or give it a "
         "category dtype if it holds codes.",
-        "formatted date": "Convert it to dates or to ISO text, such as '2024-12-31', or "
-        "give it a category dtype.",
+        "formatted date": "Convert it to dates or to ISO text, such as '2024-12-31', "
+        "or give it a category dtype.",
     }
     if kind == "nested":
-        raise ValueError(
-            f"Column {column.name!r} holds lists or structs. Spread it over columns of "
-            "single values, or drop it."
+        raise TypeError(
+            f"Column {column.name!r} holds lists or structs, but each value in this "
+            "argument must be a string or a number. Spread it over several columns."
         )
     if kind in advice:
         example = next(c for c in column.values if c and _kind_of_cell(c) == kind)
@@ -161,9 +164,15 @@ def check_readable(column: Column, kind: Kind) -> None:
         )
 
 
+def is_nested(column: Column) -> bool:
+    """Tell if any cell holds several values."""
+    cells = column.values if column.values.dtype == object else ()
+    return any(isinstance(c, list | tuple | dict | set | np.ndarray) for c in cells)
+
+
 def holds_times(column: Column) -> bool:
     """Tell if most distinct values are points in time, in any form and however few."""
-    if column.values.dtype != object:
+    if column.values.dtype != object or is_nested(column):
         return column.values.dtype.kind == "M"
     values = [cell for cell in set(column.values) if cell is not None]
     kinds = [_kind_of_cell(cell) for cell in values if not is_gap(cell)]
@@ -292,8 +301,9 @@ def read_datetimes(column: Column, zone: str | None) -> Floats:
         instants = clocks - [offset.total_seconds() for offset in offsets]
     if (has_zone[~np.isnan(instants)] != (zone is not None)).any():
         raise ValueError(
-            f"Column {column.name!r} has times with a zone and times without one, in fit "
-            "or since, which cannot be compared. Give a zone to all of them, or to none."
+            f"Column {column.name!r} has times with a zone and times without one, in "
+            f"fit or since, which cannot be compared. Give a zone to all of them, or "
+            f"to none."
         )
     days, seconds = np.divmod(clocks, _DAY)
     # Monday is 0, and 1970 began on a Thursday.

@@ -14,8 +14,8 @@ from .typing import Bools, Floats
 _MIN_ROWS = 10
 # The correlation of a counter's values with their ranks. A sorted normal has 0.977.
 _MIN_EVENNESS = 0.99
-# The share of a counter's steps that may go back, as rows arrive a little late.
-_MAX_STEPS_BACK = 0.02
+# The correlation of their ranks with the rows' order. Three equal steps have 0.943.
+_MIN_ORDER = 0.94
 # Random whole numbers that would repeat so often on average fail to once in 1,000.
 _MIN_EXPECTED_REPEATS = 7
 _UNIX_SECONDS = 1e9, 2.2e9  # from 2001 to 2039
@@ -27,17 +27,25 @@ def find_counters(numbers: Floats) -> Bools:
 
 
 def is_counter(values: Floats) -> bool:
-    """Tell if numbers are timestamps, or rise evenly, or are a shuffled running number."""
+    """Tell if numbers are timestamps, or a running number in order or shuffled."""
     values = values[np.isfinite(values)]
     if len(values) < _MIN_ROWS:
         return False
     if _are_timestamps(values):
         return True
-    if not (_is_in_order(values) or _never_repeats(values)):
+    if len(np.unique(values)) < 3 or not is_even(values):
         return False
-    ranks = rankdata(values)
+    order = np.corrcoef(rankdata(values), np.arange(len(values)))[0, 1]
+    return bool(abs(order) >= _MIN_ORDER or _never_repeats(values))
+
+
+def is_even(values: Floats) -> bool:
+    """Tell if numbers are spread evenly over their range, or are all the same."""
+    values = values[np.isfinite(values)].astype(float)
+    if not len(values) or values.min() == values.max():
+        return True
     scaled = values / np.abs(values).max()  # Squares of huge values would overflow.
-    return len(set(ranks)) > 2 and np.corrcoef(scaled, ranks)[0, 1] >= _MIN_EVENNESS
+    return bool(np.corrcoef(rankdata(values), scaled)[0, 1] >= _MIN_EVENNESS)
 
 
 def is_numbered_in_order(column: Column) -> bool:
@@ -61,12 +69,6 @@ def _are_timestamps(values: Floats) -> bool:
             months = values // unit % 100
             return bool(((months >= 1) & (months <= 12)).all())
     return False
-
-
-def _is_in_order(values: Floats) -> bool:
-    n_up = np.count_nonzero(values[1:] > values[:-1])
-    n_down = np.count_nonzero(values[1:] < values[:-1])
-    return min(n_up, n_down) < _MAX_STEPS_BACK * (n_up + n_down)
 
 
 def _never_repeats(values: Floats) -> bool:

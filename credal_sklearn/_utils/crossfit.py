@@ -14,10 +14,11 @@ from sklearn.utils import check_random_state
 from sklearn.utils.parallel import Parallel, delayed
 
 from .metadata import Metadata
+from .relabel import ConsecutiveLabels, needs_ranks
 from .rows import take_rows
 from .typing import Data, Estimator, Ints, Labels, Seed
 from .validation import as_segments, check_number, group_segments
-from .wrappers import ConsecutiveLabels, needs_ranks, seeded_clone
+from .wrappers import seeded_clone
 
 Splits: TypeAlias = list[tuple[Ints, Ints]]
 
@@ -55,13 +56,18 @@ def random_holdout(units: Ints, fraction: float, random_state: Seed) -> Splits:
     Rows that share a unit, which are numbered from 0, stay together.
     """
     check_number(fraction, "cv, as a fraction,", "(0, 1)")
-    n_units = int(units.max()) + 1
+    order = check_random_state(random_state).permutation(int(units.max()) + 1)
+    return holdout_of_first(units, order, fraction)
+
+
+def holdout_of_first(units: Ints, order: Ints, fraction: float) -> Splits:
+    """Hold out the rows of the first ``fraction`` of the units in ``order``."""
+    n_units = len(order)
     n_held_out = ceil(round(fraction * n_units, 9))
     if n_held_out >= n_units:
         what = f"n_samples={n_units}" if n_units == len(units) else f"{n_units} groups"
         raise ValueError(f"Holding out {fraction:g} of {what} leaves none to train on.")
-    chosen = check_random_state(random_state).permutation(n_units)[:n_held_out]
-    return [_split(len(units), np.flatnonzero(np.isin(units, chosen)))]
+    return [_split(len(units), np.flatnonzero(np.isin(units, order[:n_held_out])))]
 
 
 def stratified_holdout(y: Labels, fraction: float, random_state: Seed) -> Splits:

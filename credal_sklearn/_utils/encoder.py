@@ -49,9 +49,9 @@ def naming_unreadable_column(X: Data) -> Iterator[None]:
         for column in read_columns(table) if is_table else []:
             if (found := _describe_unreadable(column)) is not None:
                 raise (TypeError if type(error) is TypeError else ValueError)(
-                    f"Column {column.name!r} holds {found}, and a forest takes numbers: "
-                    f"{error}. Use CredalStackingClassifier, which reads text and dates, "
-                    "or put an encoder before the forest in a Pipeline."
+                    f"Column {column.name!r} holds {found}, and a forest takes "
+                    f"numbers: {error}. Use CredalStackingClassifier, which reads text "
+                    f"and dates, or put an encoder before the forest in a Pipeline."
                 ) from error
         raise
 
@@ -141,7 +141,7 @@ class TableEncoder(VersionedMixin, BaseEstimator):
         return 0 if self.sparse_ else 16 * width
 
     def timeless_columns(self, encoded: Floats) -> Ints:
-        """List the indicators and numbers of a dense table, but for times and counters."""
+        """List a dense table's indicators and numbers, but for times and counters."""
         sources = np.flatnonzero(~self.categorical_)
         is_time = np.isin(sources, list(self.zones_))
         is_time = is_time.repeat(np.where(is_time, 3, 1))

@@ -16,7 +16,7 @@ def as_series(values: Any) -> nw.Series[Any] | None:
         values = pyarrow.chunked_array([values])
     wrapped = nw.from_native(values, allow_series=True, pass_through=True)
     if isinstance(wrapped, nw.DataFrame) and wrapped.shape[1] == 1:
-        return next(wrapped.iter_columns())
+        return wrapped[:, 0]
     return wrapped if isinstance(wrapped, nw.Series) else None
 
 
@@ -36,8 +36,9 @@ def as_array(values: Any, dtype: type | None = None) -> NDArray[Any]:
 
 def as_objects(series: nw.Series[Any]) -> NDArray[Any]:
     """Give the values as Python objects, with None for each gap."""
-    cells = np.fromiter(series.to_list(), object, len(series))
-    cells[series.is_null().to_numpy()] = None
+    # Beside a gap, pandas would turn the ends of intervals into floats.
+    cells, filled = np.full(len(series), None), series.drop_nulls()
+    cells[~series.is_null().to_numpy()] = np.fromiter(filled.to_list(), object)
     return cells
 
 

@@ -1,10 +1,11 @@
-"""Unwrapping, cloning and relabelling the estimator inside a meta-estimator."""
+"""Unwrapping and copying the estimator inside a meta-estimator."""
 
-from collections.abc import Iterator, Mapping
-from typing import Any, Self
+from collections.abc import Iterator
+from copy import deepcopy
+from typing import Any
 
 import numpy as np
-from sklearn.base import BaseEstimator, ClassifierMixin, clone
+from sklearn.base import clone
 from sklearn.feature_selection import RFE
 from sklearn.frozen import FrozenEstimator
 from sklearn.multiclass import OneVsOneClassifier, OneVsRestClassifier
@@ -12,11 +13,7 @@ from sklearn.pipeline import Pipeline
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted
 
-from .frames import copy_input_attributes
-from .typing import Data, Estimator, Floats, Labels, Seed
-
-_XGBOOSTS_REFUSAL = "Invalid classes inferred from unique values of `y`"
-_ABOUT_CLASS_ONE = ("recall", "precision", "f1", "average_precision", "jaccard")
+from .typing import Data, Estimator, Seed
 
 
 def unwrap(model: Estimator, X: Data) -> tuple[Estimator, Data]:
@@ -155,59 +152,15 @@ def seeded_clone(estimator: Estimator, random_state: Seed) -> Estimator:
     return estimator
 
 
-def needs_ranks(model: Estimator, error: ValueError) -> bool:
-    """Whether a fit failed as XGBoost takes no labels but 0 to K-1, and ranks may do.
+def own_copies(*parts: Any) -> tuple[tuple[Any, ...], list[str]]:
+    """Copy parts that may be frozen, since their owner can fit them again in place.
 
-    Only its refusal shows an XGBoost that a selector, a grid or a user's class holds.
-    A model with a parameter that names classes is never shown other labels.
+    Also give a caveat, for a certificate, if they cannot be copied.
     """
-    return _XGBOOSTS_REFUSAL in str(error) and not _names_classes("", model)
-
-
-def _names_classes(name: str, value: Any) -> bool:
-    if name.endswith(("class_weight", "sampling_strategy")):
-        options = value if isinstance(value, list) else [value]
-        return not all(isinstance(option, str | float | None) for option in options)
-    if isinstance(value, list | tuple):  # Steps, or the options of a grid.
-        return any(_names_classes(name, item) for item in value)
-    if name.endswith("pos_label"):
-        return value is not None
-    if name.endswith("scoring") and isinstance(value, str):
-        return value in _ABOUT_CLASS_ONE
-    if hasattr(type(value), "get_params"):
-        value = value.get_params(deep=False)
-    return isinstance(value, Mapping) and any(
-        _names_classes(str(key), item) for key, item in value.items()
-    )
-
-
-class ConsecutiveLabels(ClassifierMixin, BaseEstimator):
-    """Show a classifier the rank of each label, and give the labels back."""
-
-    def __init__(self, estimator: Estimator) -> None:
-        self.estimator = estimator
-
-    def fit(self, X: Data, y: Labels, **params: Any) -> Self:
-        self.classes_, ranks = np.unique(y, return_inverse=True)
-        self.estimator_ = clone(self.estimator)
-        for name, pairs in params.items():
-            if name.rpartition("__")[2] == "eval_set" and pairs is not None:
-                params[name] = [(rows, self._rank(labels)) for rows, labels in pairs]
-        self.estimator_.fit(X, ranks, **params)
-        copy_input_attributes(self.estimator_, self, X)
-        return self
-
-    def _rank(self, labels: Labels) -> Labels:
-        """The ranks of labels to stop early by, unless they are ranks already."""
-        if set(np.ravel(labels).tolist()) <= set(self.classes_.tolist()):
-            return np.searchsorted(self.classes_, labels)
-        return labels
-
-    def predict(self, X: Data) -> Labels:
-        ranks = np.asarray(self.estimator_.predict(X))
-        # Under "multi:softprob", XGBoost gives two classes a column each.
-        ranks = ranks.argmax(axis=1) if ranks.shape[1:] == (2,) else ranks.ravel()
-        return self.classes_[ranks.astype(int)]
-
-    def predict_proba(self, X: Data) -> Floats:
-        return self.estimator_.predict_proba(X)
+    try:
+        return deepcopy(parts), []
+    except TypeError as error:  # such as for an open session of ONNX Runtime
+        return parts, [
+            f"The model could not be copied ({error}), so a later change to it would "
+            f"go unnoticed. Give it a __deepcopy__."
+        ]

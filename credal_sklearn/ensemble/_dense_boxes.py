@@ -89,18 +89,6 @@ def _distances(boxes: Boxes, values: Floats, missing: Bools, leaves: Ints) -> Fl
     return found.T
 
 
-def column_distances(boxes: Boxes, values: Any, leaves: Ints) -> Floats:
-    """See `boxes.column_distances`."""
-    values = values.toarray() if issparse(values) else values
-    missing = np.isnan(values)
-    parts = MISSING * (missing & boxes["complete"]) / values.shape[1]
-    for rows in blocks(len(leaves), leaves.shape[1] * values.shape[1]):
-        block, caps = _without_missing(boxes, values[rows], missing[rows])
-        gaps = capped_gaps(block, *_corners(boxes, leaves[rows].T), caps)
-        parts[rows] += gaps.mean(axis=0, dtype=float) * boxes["weights"]
-    return parts
-
-
 def _without_missing(
     boxes: Boxes, values: Floats, missing: Bools
 ) -> tuple[Floats, Floats]:

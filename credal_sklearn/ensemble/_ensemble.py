@@ -26,7 +26,8 @@ class CredalEnsembleClassifier(BaseCredalEnsemble):
         likelihoods. One that is already trained goes in as ``FrozenEstimator(model)``;
         `fit` then only learns the sets, from its training rows or from new ones. For
         ``novelty``, give it the training rows. Trees without out-of-bag rows are
-        calibrated on five folds, which makes the fit about two and a half times as long.
+        calibrated on five folds, which makes the fit about two and a half times as
+        long.
     smoothing : float or "auto", default="auto"
         Laplace's correction, which adds pseudo-rows to each leaf. A number is added to
         each class's count. For the calibrated set, "auto" shares the pseudo-rows as
@@ -44,8 +45,8 @@ class CredalEnsembleClassifier(BaseCredalEnsemble):
           strength ``n_classes * smoothing``.
         - "possibilistic": each leaf's bounds are the ``alpha``-cut of its likelihood,
           and ``smoothing`` is not used.
-        - "auto": "prior" if ``delta`` is given or the members are not trees, and otherwise
-          "calibrated".
+        - "auto": "prior" if ``delta`` is given or the members are not trees, and
+          otherwise "calibrated".
     delta : float, default=None
         For "prior": from 1, a single distribution, to ``inf``, the members' convex
         hull. None is 2.

@@ -7,7 +7,7 @@ from sklearn.base import clone
 from sklearn.frozen import FrozenEstimator
 
 from .._leaks.copies import find_originals
-from .._leaks.trees import were_seen_by_trees
+from .._leaks.frozen import find_leak
 from .._utils.crossfit import Splits, stratified_folds
 from .._utils.rows import take_rows
 from .._utils.typing import Bools, Data, Estimator, Floats, Ints, Labels
@@ -64,7 +64,7 @@ def hold_out(
     leaves = find_all_leaves(ensemble, X)
     draws = count_draws(ensemble, leaves)
     is_frozen = isinstance(model, FrozenEstimator)
-    are_new = is_frozen and draws is None and not were_seen_by_trees(ensemble, X, y)
+    are_new = is_frozen and draws is None and not find_leak(model, X, y)
 
     row_value = 1.0 if are_new else len(rows) / len(used)
     nodes = Nodes(ensemble, row_value)
@@ -86,6 +86,7 @@ def hold_out(
         votes = []
         for train, test in splits or _make_folds(y, rows, originals):
             if (test := test[is_sampled[test]]).size:
+                is_sampled[test] = False  # A row counts once, in however many splits.
                 fold = _fit_fold(ensemble, X, y, fit_weights, train)
                 own = Nodes(fold, row_value, ensemble.classes_)
                 reached = find_all_leaves(fold, take_rows(X, test))

@@ -75,18 +75,6 @@ def novelty_of(ensemble: Estimator, boxes: Boxes, X: Data, leaves: Ints) -> Floa
     return distances.mean(axis=1, dtype=float)
 
 
-def novelty_by_column(
-    ensemble: Estimator, boxes: Boxes, X: Data, leaves: Ints
-) -> tuple[Ints, Any, Floats]:
-    """Split `novelty_of` among the d columns of X that count; for a few rows.
-
-    Returns their places in X; their (n, d) parts, which add up to the novelty, as a CSR
-    array if the boxes are sparse; and their (2, d) least and greatest training values.
-    """
-    parts = column_distances(boxes, numeric_values(ensemble, X), leaves)
-    return numeric_columns(ensemble), parts, boxes["span"]
-
-
 def learn_novelty(
     model: Estimator,
     X: Data,
@@ -216,11 +204,6 @@ def fit_boxes(
 def box_distances(boxes: Boxes, values: Any, leaves: Ints) -> Floats:
     """The distance from each row to its leaf's box in each tree: (n, M), float32."""
     return _kind_for(boxes, values).distances(boxes, values, leaves)
-
-
-def column_distances(boxes: Boxes, values: Any, leaves: Ints) -> Any:
-    """Each column's part of the mean distance: (n, d), and sparse if the boxes are."""
-    return _kind_for(boxes, values).column_distances(boxes, values, leaves)
 
 
 def _kind_for(boxes: Boxes, values: Any) -> Any:

@@ -80,36 +80,6 @@ def distances(boxes: Boxes, values: Any, leaves: Ints) -> Floats:
     return out
 
 
-def column_distances(boxes: Boxes, values: Any, leaves: Ints) -> Any:
-    """See `boxes.column_distances`."""
-    values, parts, lists = sparse.csr_array(values), [], boxes["lists"]
-    for row, reached in enumerate(leaves):
-        # A column counts if the row has it, or if all rows of a leaf have it.
-        places = reached if lists is None else lists["places"][reached]
-        holders = [values[[row]]]
-        holders += [boxes[end][places[places >= 0]] for end in ("lower", "upper")]
-        if lists is not None:
-            filled = reached[lists["starts"][reached + 1] > lists["starts"][reached]]
-            holders.append(lists["rows"][lists["members"][lists["starts"][filled]]])
-        columns = np.unique(np.concatenate([holder.indices for holder in holders]))
-        data = values[[row]].toarray()[0, columns]
-        missing = np.isnan(data)
-        caps = np.where(missing, 0, boxes["caps"][columns])
-        total = np.zeros(len(columns))
-        for trees in blocks(len(reached), len(columns) + 1):
-            leaf, shape = reached[trees], (len(reached[trees]), len(columns))
-            ends = _corners(boxes, leaf.repeat(shape[1]), np.tile(columns, shape[0]))
-            lower, upper = (end.reshape(shape) for end in ends)
-            total += capped_gaps(np.nan_to_num(data), lower, upper, caps).sum(axis=0)
-        total *= boxes["weights"][columns] / len(reached)
-        total += missing * (MISSING / values.shape[1])
-        entries = total, columns, [0, len(columns)]
-        parts.append(sparse.csr_array(entries, shape=(1, values.shape[1])))
-    joined = sparse.csr_array(sparse.vstack(parts))
-    joined.eliminate_zeros()
-    return joined
-
-
 def _changes(boxes: Boxes, values: Any, leaves: Ints) -> Floats:
     """What each stored value adds to the zero row's distance from its row's leaf."""
     columns, missing = values.indices, np.isnan(values.data)

@@ -33,7 +33,7 @@ _ABBREVIATIONS = {
     "EH": generalized_hartley,
     "AD": generalized_shannon,
 }
-_NAMES = {
+MEASURES = {
     measure.__name__: measure
     for measure in (*_ABBREVIATIONS.values(), least_confidence, margin, entropy)
 } | _ABBREVIATIONS
@@ -55,8 +55,8 @@ def _look_up(measure: Measure, name: str = "measure") -> Callable[[CredalSet], A
         )
     if callable(measure):
         return measure
-    check_choice(measure, f"{name}, unless it is a function,", _NAMES)
-    return _NAMES[measure]
+    check_choice(measure, f"{name}, unless it is a function,", MEASURES)
+    return MEASURES[measure]
 
 
 def _evaluate(function: Callable[[CredalSet], Any], credal: CredalSet) -> Floats:
@@ -115,7 +115,7 @@ def full_name(measure: Measure) -> str:
 
 def is_built_in(measure: Measure) -> bool:
     """Whether the measure is this library's, and not a user's function."""
-    return _look_up(measure) in _NAMES.values()
+    return _look_up(measure) in MEASURES.values()
 
 
 class Decomposition(NamedTuple):

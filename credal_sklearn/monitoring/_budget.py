@@ -15,7 +15,7 @@ from .._utils.typing import Bools, Floats, Ints, Labels, Seed
 from .._utils.validation import atomic_fit, check_fitted, check_number
 from ..policies import Certificate
 from ..predictions import Predictions
-from ..predictions._predictions import check_predictions, plainest_name
+from ..predictions._predictions import canonical_score_name, check_predictions
 from ._account import HISTORY, Account
 from ._draws import draws, own_seed
 from ._ids import as_ids, id_array, name_ids
@@ -459,4 +459,4 @@ class ErrorBudget(VersionedMixin, BaseEstimator):
 
 def _score_of(predictions: Predictions) -> str | None:
     name, n_classes = predictions.score_name, len(predictions.classes)
-    return plainest_name(name, predictions._on_sets, n_classes)
+    return canonical_score_name(name, predictions._on_sets, n_classes)

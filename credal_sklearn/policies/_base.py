@@ -12,23 +12,25 @@ from .._utils.storage import VersionedMixin
 from .._utils.typing import Bools, Floats, Ints, Labels
 from .._utils.validation import as_flags, atomic_fit
 from ..predictions import Decisions, Predictions
-from ._calibration import Calibration, fingerprint, make_calibration
-from ._certificate import (
-    Certificate,
-    held_policies,
-    library_version,
-    menu_caveats,
-    seal,
-    with_later_caveats,
+from ._calibration import (
+    Calibration,
+    check_rows_are_new,
+    fingerprint,
+    make_calibration,
+    without_origin,
 )
+from ._certificate import Certificate, library_version
 from ._claims import plain
 from ._matching import (
     check_fields,
     check_same_model,
+    define_score,
     locate,
     may_promise_lists,
     score_of,
 )
+from ._seal import held_policies, menu_caveats, seal, with_later_caveats
+from ._sizes import Demand
 
 
 class Policy(VersionedMixin, BaseEstimator):
@@ -91,6 +93,7 @@ class Policy(VersionedMixin, BaseEstimator):
     _with_must_refer: bool
     _seal: dict[str, str] | None  # None while it is being fitted
     _caveats: list[str]
+    _segment_by: str | int | None
     _segments_may_be_printed: bool  # whether a segment "1" also stands for 1
 
     @property
@@ -156,13 +159,15 @@ class Policy(VersionedMixin, BaseEstimator):
             refuse_weights(self)
         groups = groups if self.promises else None
         caveats = menu_caveats(self)
-        rows = self._begin(make_calibration(predictions, y, sample_weight, groups))
-        self.calibrate(rows)
-        if self.certificate_ is not None and self.certificate_["calibration"] is None:
-            self.certificate_ = Certificate(
-                self.certificate_, calibration=fingerprint(rows)
-            )
-        seal(self)
+        rows = make_calibration(predictions, y, sample_weight, groups)
+        given, rows = rows, without_origin(rows)
+        name = type(self).__name__.lower()
+        if self.promises:
+            caveats += check_rows_are_new(given, name)
+        self.calibrate(seen := self._begin(rows))
+        if self.certificate_ is not None and not self.promises:
+            caveats += check_rows_are_new(given, name)
+        self._end(rows, seen)
         self.add_caveats(caveats)
         return self
 
@@ -338,9 +343,10 @@ class Policy(VersionedMixin, BaseEstimator):
         -------
         dict
             ``json.dumps`` takes it. It has the name of the "policy", the library's
-            "version", the "classes", the "score", the "segments", whether it counts on
-            "must_refer", and the rule's limits: for a subclass that does not say
-            otherwise, its fitted attributes.
+            "version", the "classes", the "score" and its "score_definition" in words,
+            the "segments" and the column "segment_by" that they come from, whether it
+            counts on "must_refer", and the rule's limits: for a subclass that does not
+            say otherwise, its fitted attributes.
         """
         check_is_fitted(self)
         fields: dict[str, Any] = {
@@ -356,7 +362,12 @@ class Policy(VersionedMixin, BaseEstimator):
                 else:
                     fields.setdefault(name[:-1], value)
         del fields["score_name"]
-        fields |= {"score": score_of(self), "must_refer": self._with_must_refer}
+        fields |= {
+            "score": score_of(self),
+            "score_definition": define_score(self),
+            "segment_by": self._segment_by,
+            "must_refer": self._with_must_refer,
+        }
         return plain(fields)
 
     def check_parameters(self) -> None:
@@ -370,10 +381,25 @@ class Policy(VersionedMixin, BaseEstimator):
         self.classes_, self.score_name_ = found.classes, found.score_name
         self.segments_, self._on_sets = rows.segment_names, found._on_sets
         self._with_must_refer = found.must_refer is not None
-        self._segments_may_be_printed = False
+        self._segments_may_be_printed, self._segment_by = False, found._segment_by
         if found.must_refer is None or self.sees_must_refer:
             return rows
         return rows.take(np.flatnonzero(~found.must_refer))
+
+    def _end(self, rows: Calibration, seen: Calibration) -> None:
+        """Add the workload on ``rows`` to any certificate, and seal it."""
+        if (certificate := self.certificate_) is not None:
+            n_answered = np.count_nonzero(~self.decide(rows.predictions).abstained)
+            self.certificate_ = Certificate(
+                certificate,
+                calibration=certificate["calibration"] or fingerprint(seen),
+                workload={"n_rows": len(rows), "n_answered": int(n_answered)},
+            )
+        seal(self)
+
+    def _demands(self, classes: Labels, n_segments: int) -> list[Demand]:
+        """List what the promise asks of its rows; refuse classes that do not exist."""
+        return []
 
     def _check_and_locate(self, predictions: Predictions) -> Ints:
         if "classes_" not in vars(self):

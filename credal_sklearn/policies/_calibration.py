@@ -168,6 +168,7 @@ class Calibration:
         fields = {
             "classes": self.predictions.classes,
             "score": self.predictions.score_name,
+            "model": self.predictions._model,
             **({} if names is None else {"segments": names}),
             "confidence": confidence,
             **({"per_group": True} if self.by_group else {}),
@@ -213,6 +214,25 @@ def make_calibration(
         return rows
     codes = code_groups(groups, len(labels))
     return rows.take(np.sort(one_of_each(codes, shuffled(len(labels)))))
+
+
+def check_rows_are_new(rows: Calibration, promise: str) -> list[str]:
+    """Refuse rows that the model was trained on; give a caveat if that is in doubt."""
+    if (leak := rows.predictions._find_leak(rows.y)) is None:
+        return []
+    if leak.is_certain:
+        raise ValueError(
+            f"{promise} cannot be promised: the calibration rows are not new: "
+            f"{leak.finding}. Give other rows."
+        )
+    warn_caller(caveat := f"Some calibration rows may not be new: {leak.finding}.")
+    return [caveat]
+
+
+def without_origin(rows: Calibration) -> Calibration:
+    """Mark rows as checked, so that no policy inside another checks them again."""
+    found = rows.predictions._replace(_origin=None, _places=None, _stored_leak=None)
+    return replace(rows, predictions=found)
 
 
 def _warn_of_unknown_labels(unknown: Labels, n_rows: int, classes: Labels) -> None:

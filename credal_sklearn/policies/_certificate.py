@@ -1,21 +1,14 @@
-"""Certificates: what is promised, and the seal that ties it to the fitted rule.
+"""Certificates: what is promised, as data, as text and as a table."""
 
-A fit ends by noting a hash of each fitted attribute. Whoever reads the certificate gets
-it compared with them, so an edit of the rule, or of a policy or array inside it, shows.
-"""
-
-from collections.abc import Iterable, Iterator, Mapping
-from copy import deepcopy
-from hashlib import blake2b
+from collections.abc import Iterable, Mapping
 from html import escape
 from importlib import import_module
-from numbers import Number
+from textwrap import fill
 from typing import Any, Self
 
 import numpy as np
 
-from .._utils.messages import warn_caller
-from .._utils.typing import Estimator
+from .._utils.messages import first_few, quote
 
 _NOT_EXACT = "This is not exact."
 # The caveat of a claim that is not exact, if no reason is given.
@@ -23,9 +16,8 @@ _UNCLAIMED = "The policy does not claim a proof."
 _CLAIM = dict.fromkeys(
     ["statement", "measure", "bound", "class", "segment", "confidence"]
 ) | {"statement": "", "n_rows": None, "n_failures": None, "exact": True}
+_WORDS = {None: "none", "inf": "any"}
 _DERIVED = ("promise", "exact", "claims", "caveats")
-
-_DEPTH = 6  # How far into other objects to look; they may hold themselves.
 
 
 class Certificate(dict[str, Any]):
@@ -33,8 +25,9 @@ class Certificate(dict[str, Any]):
 
     It is made of "claims", and of "caveats" that say why there is no proof. Its
     "promise" is both in words, and it is "exact" if it has no caveats. It also has the
-    library's "version", a fingerprint of the "calibration" rows, and the policy's
-    figures.
+    library's "version", a fingerprint of the "calibration" rows, the "workload" on
+    them, the class of the "model", and the policy's figures. ``print`` shows it for a
+    reader who has to sign it, and a notebook as a table.
 
     Parameters
     ----------
@@ -77,7 +70,7 @@ class Certificate(dict[str, Any]):
         if not given:  # pickle and skops start from an empty one, and fill it.
             return
         claims, caveats = _claims_and_caveats(given)
-        super().__init__(promise=_in_words(claims, caveats), exact=not caveats)
+        super().__init__(promise=_in_words(given, claims, caveats), exact=not caveats)
         for key, value in given.items():
             if key not in _DERIVED:
                 self[key] = value.item() if isinstance(value, np.generic) else value
@@ -115,23 +108,42 @@ class Certificate(dict[str, Any]):
             caveats=[*earlier, *caveats],
         )
 
+    def __str__(self) -> str:
+        if not self:
+            return "{}"
+        lines = [*_workload(self), *_statements(self["claims"]), *_rule(self)]
+        lines += [f"Caveat: {caveat}" for caveat in self["caveats"]]
+        return "\n".join([*map(fill, lines), self._verdict(), self._origin()])
+
     def _repr_html_(self) -> str:
         claims, caveats = self["claims"], self["caveats"]
-        verdict = "Exact certificate" if self["exact"] else "Certificate, not exact"
         keys = [k for k in [*_CLAIM][1:] if any(c[k] is not None for c in claims)]
-        table = [_tag("tr", _tags("th", keys))]
+        titles = [*keys]
+        if len(claims) > 1 and "confidence" in keys:
+            titles[keys.index("confidence")] = (
+                "confidence, for all its statement's claims at once"
+            )
+        table = [_tag("tr", _tags("th", titles))]
         for claim in claims:
             cells = ("" if claim[key] is None else claim[key] for key in keys)
             table.append(_tag("tr", _tags("td", cells)))
-        origin = f"credal_sklearn {self['version']}; rows {self['calibration']}"
         parts = [
-            _tags("strong", [verdict]),
-            _tags("p", _statements(claims)),
+            _tags("p", _workload(self)),
+            _tags("strong", [self._verdict()]),
+            _tags("p", [*_statements(claims), *_rule(self)]),
             _tag("ul", _tags("li", caveats)) if caveats else "",
             _tag("table", "".join(table)),
-            _tags("small", [origin]),
+            _tags("small", [self._origin()]),
         ]
         return _tag("div", "".join(parts))
+
+    def _verdict(self) -> str:
+        if self["exact"]:
+            return "Exact certificate: the promise is proved, under its assumptions."
+        return "Certificate, not exact: the promise has no proof."
+
+    def _origin(self) -> str:
+        return f"credal_sklearn {self['version']}; rows {self['calibration']}"
 
 
 def library_version() -> str:
@@ -165,9 +177,72 @@ def _statements(claims: list[dict[str, Any]]) -> list[str]:
     return list(dict.fromkeys(filter(None, (claim["statement"] for claim in claims))))
 
 
-def _in_words(claims: list[dict[str, Any]], caveats: list[str]) -> str:
-    reasons = [caveat for caveat in caveats if caveat != _UNCLAIMED]
-    return " ".join(_statements(claims) + [_NOT_EXACT] * bool(reasons) + reasons)
+def _in_words(
+    entries: Mapping[str, Any], claims: list[dict[str, Any]], caveats: list[str]
+) -> str:
+    sentences = [*_workload(entries), *_statements(claims), *_rule(entries)]
+    if reasons := [caveat for caveat in caveats if caveat != _UNCLAIMED]:
+        sentences += [_NOT_EXACT, *reasons]
+    return " ".join(sentences)
+
+
+def _workload(entries: Mapping[str, Any]) -> list[str]:
+    """Say how many calibration rows were answered, if that was recorded."""
+    if "workload" not in entries:
+        return []
+    n_rows, n_answered = (entries["workload"][key] for key in ("n_rows", "n_answered"))
+    if not n_answered:
+        return [
+            f"This model answers nothing: it referred all {n_rows:,} calibration rows."
+        ]
+    share = n_answered / n_rows
+    return [
+        f"Of the {n_rows:,} calibration rows, {share:.1%} were answered and "
+        f"{1 - share:.1%} were referred to a person."
+    ]
+
+
+def _rule(entries: Mapping[str, Any]) -> list[str]:
+    """Name the model, the score and the limits, in a certificate that has a workload."""
+    if "workload" not in entries:
+        return []
+    model = [f"The model is {entries['model']}."] if entries.get("model") else []
+    return model + _limits(entries)
+
+
+def _limits(entries: Mapping[str, Any]) -> list[str]:
+    """Give a sentence on each threshold or floor, those of the policies inside first."""
+    inner = [entries.get("policy"), *(entries.get("policies") or [])]
+    sentences = [
+        s for held in inner if isinstance(held, Mapping) for s in _limits(held)
+    ]
+    if "threshold" in entries:
+        limits = _format_limits(entries, "threshold", "the label ")
+        score = entries.get("score") or "score"
+        sentences.append(f"A row is answered up to this {score}: {limits}.")
+    if "min_proba" in entries:
+        limits = _format_limits(entries, "min_proba", "")
+        sentences.append(f"A class is ruled out below this probability: {limits}.")
+    return sentences
+
+
+def _format_limits(entries: Mapping[str, Any], key: str, kind: str) -> str:
+    """List a table of limits, each with the class and the segment that it is for."""
+    segments, classes = entries.get("segments") or [], entries.get("classes") or []
+    table = np.array(entries[key], dtype=object)
+    axes = [[f" in segment {quote(name)}" for name in segments]] if segments else []
+    if table.ndim > len(axes):
+        axes.append([f" for {kind}{quote(label)}" for label in classes])
+    if table.shape != tuple(map(len, axes)):  # A user's own policy may mean anything.
+        return str(entries[key])
+    cells, recall = [], entries.get("recall")
+    for place, limit in np.ndenumerate(table):
+        if place and isinstance(recall, list) and recall[place[-1]] is None:
+            continue  # The class is not protected.
+        value = f"{limit:.4g}" if isinstance(limit, float) else _WORDS.get(limit, limit)
+        where = [names[i] for names, i in zip(axes, place, strict=True)]
+        cells.append(f"{value}{''.join(reversed(where))}")
+    return first_few(cells)
 
 
 def _tag(name: str, html: str) -> str:
@@ -176,97 +251,3 @@ def _tag(name: str, html: str) -> str:
 
 def _tags(name: str, texts: Iterable[Any]) -> str:
     return "".join(_tag(name, escape(str(text))) for text in texts)
-
-
-def seal(policy: Estimator) -> None:
-    """End a fit: record a hash of the rule that the policy's certificate is for."""
-    has_certificate = vars(policy).get("certificate_") is not None
-    policy._seal = _hash_rule(policy) if has_certificate else {}
-
-
-def changes_since_seal(policy: Estimator) -> list[str]:
-    """Write a caveat for each fitted attribute that has been changed since `seal`."""
-    if not (sealed := vars(policy).get("_seal")):
-        return []
-    now = _hash_rule(policy)
-    return [
-        f"The {name.strip('_')} has been changed since, which voids it."
-        for name, digest in sealed.items()
-        if now.get(name) != digest
-    ]
-
-
-def with_later_caveats(policy: Estimator, certificate: Certificate) -> Certificate:
-    """Copy a policy's certificate, with all that has voided it since the fit."""
-    caveats = [*vars(policy).get("_caveats", []), *changes_since_seal(policy)]
-    return deepcopy(certificate).with_caveats(caveats)
-
-
-def menu_caveats(policy: Any) -> list[str]:
-    """Warn if a fit will undo what a menu has allowed for, and give the caveat."""
-    if not _holds_choice(policy):
-        return []
-    warn_caller(
-        "A policy that was chosen from a menu will be fitted again, and have no proof. "
-        "Fit a new Risk on other rows, or keep this one by "
-        "SelectiveClassifier(policy=FrozenEstimator(policy))."
-    )
-    return ["Its risk was chosen from a menu, which voids it on the menu's rows."]
-
-
-def _holds_choice(value: Any) -> bool:
-    return any(
-        "menu" in (vars(policy).get("certificate_") or {})
-        or _holds_choice(policy.get_params(deep=False))
-        for policy in held_policies(value)
-    )
-
-
-def held_policies(value: Any) -> Iterator[Estimator]:
-    """The policies in an attribute, or in a list or dict that it is."""
-    if hasattr(type(value), "add_caveats"):
-        yield value
-    elif isinstance(value, list | tuple | dict):
-        for item in value.values() if isinstance(value, dict) else value:
-            yield from held_policies(item)
-
-
-def _hash_rule(policy: Estimator) -> dict[str, str]:
-    return {
-        name: blake2b(b"".join(_contents(value)), digest_size=8).hexdigest()
-        for name, value in vars(policy).items()
-        if name != "certificate_"
-        and (
-            name.endswith("_")
-            if not name.startswith("_")
-            else any(True for _ in held_policies(value))
-        )
-    }
-
-
-def _contents(value: Any, depth: int = _DEPTH) -> Iterator[bytes]:
-    """Bytes that are the same after any way of storing, and on any machine."""
-    if isinstance(value, Number | np.generic) or hasattr(value, "__array__"):
-        array = np.asarray(value)
-        if array.dtype.kind in "biuf":
-            yield array.astype("<f8").tobytes()
-            return
-        is_mixed = array.dtype == object and array.ndim > 0
-        value = (array if is_mixed else array.astype(str)).ravel().tolist()
-    if isinstance(value, str):
-        yield ascii(value).encode()
-    elif hasattr(type(value), "add_caveats"):
-        yield ascii(sorted(_hash_rule(value).items())).encode()
-    elif depth and isinstance(value, list | tuple):
-        for item in value:
-            yield from _contents(item, depth - 1)
-    elif depth and isinstance(value, Mapping | set | frozenset):
-        items = value.items() if isinstance(value, Mapping) else value
-        yield from sorted(b"".join(_contents(item, depth - 1)) for item in items)
-    else:
-        yield type(value).__name__.encode()
-        if depth and not callable(value):
-            state = getattr(value, "__dict__", {})
-            yield from _contents(
-                {k: v for k, v in state.items() if k[0] != "_"}, depth - 1
-            )

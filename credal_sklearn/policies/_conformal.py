@@ -1,24 +1,19 @@
-"""Conformal prediction: lists of labels that hold the true one.
+"""Conformal prediction: lists of labels that hold the true one."""
 
-`Recall`, `Conformal` and `Shortlist` all take the highest floor that is certified.
-"""
-
-from math import ceil
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
-from .._utils.messages import first_few, quote, warn_caller
-from .._utils.typing import Bools, Estimator, Floats, Ints
+from .._utils.messages import first_few, quote
+from .._utils.typing import Bools, Ints, Labels
 from .._utils.validation import check_choice, check_number
 from ..predictions import Predictions
 from ._base import Policy
 from ._calibration import Calibration
-from ._certify import certify, floor_rules
-from ._claims import cell_claims, least_rows, percent, share_confidence
-from ._limits import as_table, by_segment, floors_are_fine, in_full, loosen
-
-_NEVER = -1.0  # The probability of a label that the model does not know.
+from ._claims import percent
+from ._floors import describe_floors, fit_floors, lists_as_data, make_lists
+from ._limits import as_table
+from ._sizes import Demand, demands_by_class
 
 
 class Conformal(Policy):
@@ -44,6 +39,11 @@ class Conformal(Policy):
         The promise, with "coverage", "confidence", "min_proba" and "n_calibration".
     min_proba_ : float or ndarray of shape (n_classes,)
         The least probability at which a class stays on the list.
+    affinity_ : ndarray of shape (n_classes, n_classes) or None
+        If ``min_proba_`` is the least probability that occurs, such as 0, the classes
+        that tie there are ranked by their affinity to the label, whose row this has.
+    min_affinity_ : float or ndarray
+        The least affinity at which such a class stays on the list.
     classes_ : ndarray of shape (n_classes,)
         The classes that the policy is for.
     score_name_ : str or None
@@ -112,8 +112,11 @@ class Conformal(Policy):
             self.confidence,
             per_class=self.per_class,
             promise=f"coverage={self.coverage:g}",
+            rank_ties_on=rows,
         )
         self.min_proba_ = as_table(self, fitted.floors, self.per_class)
+        self.affinity_ = fitted.affinity
+        self.min_affinity_ = as_table(self, fitted.min_affinities, self.per_class)
         whose = "the rows of each true class" if self.per_class else "all rows"
         self.certificate_ = rows.certify(
             "the list of labels holds the true one for at least "
@@ -128,7 +131,7 @@ class Conformal(Policy):
     def apply_rule(
         self, predictions: Predictions, segments: Ints
     ) -> tuple[Ints, Bools, Bools]:
-        lists = above_floor(self, predictions, segments)
+        lists = make_lists(self, predictions, segments)
         abstained = lists.sum(axis=1) != 1
         columns = np.where(abstained, predictions.columns, lists.argmax(axis=1))
         return columns, abstained, lists
@@ -143,112 +146,19 @@ class Conformal(Policy):
                 f"{len(names)} classes are not ruled out: {first_few(names, limit=3)}"
             )
 
-        lists = above_floor(self, predictions, segments)
+        lists = make_lists(self, predictions, segments)
         return list(map(reason, lists, np.asarray(predictions.proba)))
 
     def to_dict(self) -> dict[str, Any]:
-        return super().to_dict() | floors_as_data(self)
+        return super().to_dict() | lists_as_data(self)
 
-
-class Floors(NamedTuple):
-    """For each cell, the least probability that keeps a class, and its rows."""
-
-    floors: Floats  # 0 keeps it everywhere
-    sizes: Ints
-    n_missed: Ints
-    caveats: list[str]
-
-
-def least_rows_on_average(level: float) -> int:
-    """How many rows it takes for the lowest of them to be a floor for ``level``."""
-    return ceil(round(level / (1 - level), 9))
-
-
-def fit_floors(
-    rows: Calibration,
-    levels: Floats,
-    confidence: float | None,
-    *,
-    per_class: bool,
-    promise: str,
-    what: str = "calibration rows",
-    advice: str = "",
-) -> Floors:
-    """Floors that keep the true class for ``levels`` of each cell; NaN asks nothing."""
-    found = rows.predictions
-    own = np.asarray(found.proba)[np.arange(len(rows)), rows.truth]
-    if found.must_refer is not None:
-        own[found.must_refer] = 1  # Their lists hold every class.
-    own[rows.truth < 0] = _NEVER
-    cells = rows.cells(rows.truth if per_class else None)
-    bound = [
-        (i, cell) for i, cell in enumerate(cells) if not np.isnan(levels[cell.column])
-    ]
-    each = None
-    if confidence is not None:
-        rates = [1 - levels[cell.column] for _, cell in bound]
-        each = share_confidence(confidence, [cell.size for _, cell in bound], rates)
-
-    floors, short = np.zeros(len(cells)), []
-    for place, cell in bound:
-        level = levels[cell.column]
-        certified = certify(
-            floor_rules(own[cell.rows]), 1 - level, each, same_rows=True
+    def _demands(self, classes: Labels, n_segments: int) -> list[Demand]:
+        promise, rate = (
+            f"Too few rows for coverage={self.coverage:g}",
+            1 - self.coverage,
         )
-        if len(certified.limits):
-            floors[place] = certified.limits[-1]
-            continue
-        needed = least_rows_on_average(level)
-        if confidence is not None:
-            needed = least_rows(1 - level, confidence ** (1 / len(bound)))
-        name = f" of class {quote(found.classes[cell.column])}" * per_class
-        short.append(f"{cell.size} {what}{name}{cell.where}, and it takes {needed}")
-        if per_class and cell.size:
-            n_given = ceil(needed * (found._n_given or 0) / cell.size)
-            short[-1] += f", or about {n_given} rows given to fit"
-    if short:
-        ruled_out = "that class is never" if per_class else "no class is"
-        warn_caller(
-            f"Too few rows for {promise}, so {ruled_out} ruled out there: there are "
-            f"{first_few(short, '; ')}.{advice}"
-        )
-
-    caveats = []
-    # A list of all the classes is safe only if the truth is among them.
-    if not per_class and (floors[rows.segments[rows.truth < 0]] <= 0).any():
-        caveats = ["Some calibration rows have a label that no list can hold."]
-        warn_caller(f"{caveats[0]} So {promise} may be out of reach.")
-    floors = floors.clip(0)
-    n_missed = [
-        np.count_nonzero(own[cell.rows] < floor)
-        for cell, floor in zip(cells, loosen(floors, len(found.classes)), strict=True)
-    ]
-    return Floors(
-        floors, np.array([c.size for c in cells]), np.array(n_missed), caveats
-    )
-
-
-def describe_floors(
-    policy: Estimator, fitted: Floors, measure: str, bounds: Any, per_class: bool
-) -> dict[str, Any]:
-    """The claims and the figures for a certificate."""
-    floors, sizes, n_missed = (as_table(policy, t, per_class) for t in fitted[:3])
-    claims = cell_claims(
-        measure, bounds, sizes, n_missed, policy.classes_, policy.segments_
-    )
-    figures = {"claims": claims, "min_proba": floors, "n_calibration": sizes}
-    return figures | (
-        {"unrounded": True} if floors_are_fine(fitted.floors).any() else {}
-    )
-
-
-def above_floor(policy: Estimator, predictions: Predictions, segments: Ints) -> Bools:
-    """The classes that the policy's ``min_proba_`` does not rule out."""
-    floors = loosen(by_segment(policy, policy.min_proba_), len(policy.classes_))
-    return np.asarray(predictions.proba) >= floors[segments]
-
-
-def floors_as_data(policy: Estimator) -> dict[str, Any]:
-    """For `Policy.to_dict`: the floors that are applied, by segment and class."""
-    floors = loosen(in_full(policy, policy.min_proba_), len(policy.classes_))
-    return {"min_proba": floors.tolist()}
+        if self.per_class:
+            rates = np.full(len(classes), rate)
+            return demands_by_class(promise, rates, self.confidence, n_segments)
+        each = self.confidence and self.confidence ** (1 / n_segments)
+        return [Demand(promise, rate, each)]

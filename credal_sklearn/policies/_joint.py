@@ -14,12 +14,12 @@ import numpy as np
 from sklearn.base import clone
 
 from .._utils.messages import first_few, quote, warn_caller
-from .._utils.typing import Bools, Floats, Ints
+from .._utils.typing import Bools, Floats, Ints, Labels
 from .._utils.validation import check_number, encode_labels
 from ..predictions import Decisions, Predictions
 from ._base import Policy, check_policy
 from ._calibration import Calibration, shuffled
-from ._certificate import Certificate, seal
+from ._certificate import Certificate
 from ._certify import Rules
 from ._claims import (
     ASSUMPTION,
@@ -32,6 +32,8 @@ from ._claims import (
 from ._limits import tolerance_above
 from ._recall import Recall
 from ._risk import Risk
+from ._seal import seal
+from ._sizes import Demand
 
 BESIDE_OTHERS = ", if it is used with the other members of its Joint"
 # The most of the rows that `Recall` takes, in search of enough of a rare class.
@@ -153,6 +155,11 @@ class Joint(Policy):
     def calibrate(self, rows: Calibration) -> None:
         self.__dict__.pop("policies_", None)  # The flags are read off the last fit.
         members = self._copy_members()
+        if self.confidence is not None and not _confidences(members):
+            warn_caller(
+                f"confidence={self.confidence} has no effect: no member makes a "
+                "promise with a confidence."
+            )
         fit_in_stages(members, rows)
         self.policies_ = members
         self.certificate_ = _join_certificates(members, rows)
@@ -203,6 +210,15 @@ class Joint(Policy):
     def to_dict(self) -> dict[str, Any]:
         return super().to_dict() | {"policies": [p.to_dict() for p in self.policies_]}
 
+    def _demands(self, classes: Labels, n_segments: int) -> list[Demand]:
+        members, demands = self._copy_members(), []
+        for policy in members:
+            own = policy._demands(classes, n_segments)
+            if is_risk(policy) and len(members) > 1:  # It may get only a part.
+                own = [d._replace(portion=0.5, is_exact=False) for d in own]
+            demands += own
+        return demands
+
     def _copy_members(self) -> list[Policy]:
         members: list[Policy] = []
         for policy in self.policies:
@@ -210,12 +226,7 @@ class Joint(Policy):
                 policy._copy_members() if isinstance(policy, Joint) else [clone(policy)]
             )
         if self.confidence is not None:
-            if not (places := _confidences(members)):
-                warn_caller(
-                    f"confidence={self.confidence} has no effect: no member makes a "
-                    "promise with a confidence."
-                )
-            for policy, key in places:
+            for policy, key in (places := _confidences(members)):
                 each = 1 - (1 - self.confidence) / len(places)
                 policy.set_params(**{key: round(each, 15)})
         return members
@@ -258,7 +269,8 @@ def _join_certificates(members: list[Policy], rows: Calibration) -> Certificate 
     if len({c["statement"] for c in claims if c["confidence"] is not None}) > 1:
         is_all = all(claim["confidence"] is not None for claim in claims)
         words += (
-            f" {'These' if is_all else 'Those with a probability'} all hold at once "
+            " The chances that they fail add up, so "
+            f"{'these' if is_all else 'those with a probability'} all hold at once "
             f"with probability at least {percent(confidence or 0)}."
         )
     words += ASSUMPTION + BY_GROUP * rows.by_group

@@ -9,8 +9,19 @@ from .._utils.messages import warn_caller
 from .._utils.typing import Estimator, Ints
 from .._utils.validation import group_segments, is_text
 from ..predictions import Predictions
-from ..predictions._predictions import CONFIDENCE, check_predictions, plainest_name
+from ..predictions._predictions import (
+    CONFIDENCE,
+    canonical_score_name,
+    check_predictions,
+)
 from ._claims import survives_referrals
+
+_DEFINITIONS = {
+    "least_confidence": "1 minus the probability of the label",
+    "margin": "1 minus the lead of the label's probability over its strongest rival's",
+    "entropy": "the entropy of the probabilities, in bits",
+    CONFIDENCE: "minus the confidence",
+}
 
 
 def check_fields(policy: Estimator, predictions: Predictions) -> None:
@@ -44,7 +55,7 @@ def check_same_model(policy: Estimator, predictions: Predictions) -> None:
             f"order; these predictions have {theirs.tolist()}."
         )
     names = policy.score_name_, predictions.score_name
-    if len({*names} - {None}) > 1 and score_of(policy) != plainest_name(
+    if len({*names} - {None}) > 1 and score_of(policy) != canonical_score_name(
         predictions.score_name, predictions._on_sets, len(ours)
     ):
         raise ValueError(
@@ -84,7 +95,29 @@ def may_promise_lists(policy: Estimator) -> bool:
 
 def score_of(policy: Estimator) -> str | None:
     """The plainest name of the score that the policy was fitted on."""
-    return plainest_name(policy.score_name_, policy._on_sets, len(policy.classes_))
+    return canonical_score_name(
+        policy.score_name_, policy._on_sets, len(policy.classes_)
+    )
+
+
+def define_score(policy: Estimator) -> str:
+    """Say in words how the score that the policy was fitted on is computed."""
+    name = score_of(policy)
+    if name == "total_predictive" and policy._on_sets is False:
+        return "p2 / (p1 + p2), for the probabilities p1 of the label and p2 of its strongest rival"
+    if name in _DEFINITIONS:
+        return _DEFINITIONS[name]
+    if name is None:
+        return "the numbers that were given as uncertainty"
+    if not policy._on_sets:
+        return f"the output of {name}; it is not 1 minus the probability of the label"
+    formula = ""
+    if name == "total_predictive" and len(policy.classes_) == 2:
+        formula = ", which is 1 minus the greater of the two lower bounds"
+    return (
+        f"{name} of the model's intervals{formula}; it cannot be computed from the "
+        "probabilities"
+    )
 
 
 def locate(policy: Estimator, predictions: Predictions) -> Ints:

@@ -13,8 +13,7 @@ from .._utils.storage import VersionedMixin
 from .._utils.validation import atomic_fit, check_number
 from ..predictions import Predictions
 from ..predictions._predictions import check_predictions
-from ._calibration import make_calibration
-from ._certificate import seal
+from ._calibration import check_rows_are_new, make_calibration, without_origin
 from ._certify import Rules, threshold_rules
 from ._claims import percent
 from ._risk import Risk
@@ -99,6 +98,7 @@ class RiskMenu(VersionedMixin, BaseEstimator):
         levels = self._check_levels()
         check_predictions(predictions)
         rows = make_calibration(predictions, y, None, groups)
+        caveats, rows = check_rows_are_new(rows, "risk"), without_origin(rows)
         each = 1 - (1 - self.confidence) / len(levels)
         policies, lower = [], None
         for level in levels:
@@ -109,7 +109,8 @@ class RiskMenu(VersionedMixin, BaseEstimator):
             lower = list(map(_further, certified, lower or certified))
             how = f", whichever of the menu's {len(levels)} levels is chosen"
             policy._adopt(seen, lower, how * (len(levels) > 1), menu=levels)
-            seal(policy)
+            policy._end(rows, seen)
+            policy.add_caveats(caveats)
             policies.append(policy)
 
         n_accepted, n_errors = (

@@ -6,15 +6,16 @@ from typing import Any
 import numpy as np
 
 from .._utils.messages import first_few, format_distinct, quote
-from .._utils.typing import Bools, Ints
+from .._utils.typing import Bools, Ints, Labels
 from .._utils.validation import check_number
 from ..predictions import Predictions
 from ._base import Policy
 from ._calibration import Calibration
 from ._claims import check_levels, levels_by_class, percent
-from ._conformal import above_floor, describe_floors, fit_floors, floors_as_data
+from ._floors import above_floor, describe_floors, fit_floors, floors_as_data
 from ._limits import as_table, in_full
 from ._matching import locate
+from ._sizes import Demand, demands_by_class
 
 
 class Recall(Policy):
@@ -150,6 +151,13 @@ class Recall(Policy):
 
     def to_dict(self) -> dict[str, Any]:
         return super().to_dict() | floors_as_data(self)
+
+    def _demands(self, classes: Labels, n_segments: int) -> list[Demand]:
+        rates = 1 - levels_by_class(self.recall, "recall", classes)
+        promise = (
+            f"Too few rows for recall={self.recall} at confidence={self.confidence:g}"
+        )
+        return demands_by_class(promise, rates, self.confidence, n_segments)
 
     def _possible(
         self, predictions: Predictions, segments: Ints

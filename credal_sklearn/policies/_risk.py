@@ -9,7 +9,7 @@ from scipy.special import betaincinv, ndtri
 from scipy.stats import binom, mannwhitneyu
 
 from .._utils.messages import first_few, quote, warn_caller
-from .._utils.typing import Bools, Floats
+from .._utils.typing import Bools, Floats, Labels
 from .._utils.validation import check_number
 from ..predictions import Predictions
 from ..predictions._predictions import CONFIDENCE
@@ -25,6 +25,7 @@ from ._claims import (
     share_confidence,
 )
 from ._limits import as_table, threshold_is_fine
+from ._sizes import Demand, demands_by_class
 from ._threshold import ThresholdPolicy
 
 _MOST_ADVICE = 3  # Advice takes several certifications, and a paragraph.
@@ -125,6 +126,15 @@ class Risk(ThresholdPolicy):
     def _by_class(self) -> bool:
         return isinstance(self.risk, Mapping) or self.per_class
 
+    def _demands(self, classes: Labels, n_segments: int) -> list[Demand]:
+        risks = levels_by_class(self.risk, "risk", classes)
+        promise = (
+            f"risk={self.risk} cannot be certified at confidence={self.confidence:g}"
+        )
+        if self._by_class:
+            return demands_by_class(promise, risks, self.confidence, n_segments, False)
+        return [Demand(promise, risks[0], self.confidence ** (1 / n_segments))]
+
     def _cells(self, rows: Calibration) -> list[tuple[Cell, float]]:
         """Every cell, with its risk; NaN if nothing is promised there."""
         self._check_classes(rows, self._by_class)
@@ -196,7 +206,7 @@ class Risk(ThresholdPolicy):
 
     def _claim(self, risks: Floats, per_class: bool) -> str:
         if not isinstance(self.risk, Mapping):
-            each = ", among those of each predicted class" * per_class
+            each = ", among those of each predicted class" if per_class else ""
             return f"at most {percent(self.risk)} of the answered rows are wrong{each}"
         return " and ".join(
             f"at most {percent(risk)} of the rows answered as {quote(label)} are wrong"
@@ -210,14 +220,15 @@ class Risk(ThresholdPolicy):
         cells = self._cells(rows)
         pairs = zip(cells, certified, strict=True)
         failed = [cell for cell, rules in pairs if not len(rules.limits)]
-        if not failed:
+        if not failed or rows.predictions._are_known_too_few:
             return
         # With enough rows every cell takes its share of the confidence.
         n_cells = sum(cell.size > 0 and not np.isnan(risk) for cell, risk in cells)
         each, words = confidence ** (1 / max(n_cells, 1)), []
         for place, (cell, risk) in enumerate(failed):
             label = quote(self.classes_[cell.column])
-            name = f"every row{f' predicted as {label}' * self._by_class}{cell.where}"
+            which = f" predicted as {label}" if self._by_class else ""
+            name = f"every row{which}{cell.where}"
             least = least_rows(risk, each)
             reason = f"It has {cell.size} calibration rows, and needs at least {least}."
             if place < _MOST_ADVICE and cell.size:
@@ -253,9 +264,10 @@ def explain_failure(
     if len(hopeful.limits):
         enough = _rows_needed(hopeful, n_rows, risk, confidence)
         in_all = f", or {_round_up(enough * given_per_row)} rows given to fit"
+        in_all = in_all if given_per_row > 1 else ""
         words = (
             f"The {seen} are too few. If their error rates hold, it would take about "
-            f"{enough} rows to calibrate on{in_all * (given_per_row > 1)}."
+            f"{enough} rows to calibrate on{in_all}."
         )
     else:
         words = f"Among {seen} no threshold has an error below {risk:g}"

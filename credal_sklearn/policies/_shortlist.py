@@ -6,21 +6,22 @@ import numpy as np
 from sklearn.base import clone
 
 from .._utils.messages import warn_caller
-from .._utils.typing import Bools, Floats, Ints
+from .._utils.typing import Bools, Floats, Ints, Labels
 from .._utils.validation import check_choice, check_number, encode_labels
 from ..predictions import Predictions
 from ._base import Policy, check_policy
 from ._calibration import Calibration, shuffled
 from ._certificate import Certificate
 from ._claims import percent
-from ._conformal import (
-    above_floor,
+from ._floors import (
     describe_floors,
     fit_floors,
-    floors_as_data,
     least_rows_on_average,
+    lists_as_data,
+    make_lists,
 )
 from ._limits import as_table, by_segment
+from ._sizes import Demand
 from ._threshold import Coverage
 
 # Borrowed rows set the floor at their second lowest probability. By the lowest, a
@@ -41,11 +42,11 @@ class Shortlist(Policy):
     coverage : float, default=0.95
         The least share of the referred rows whose list holds the true class, on average
         over the draw of the calibration rows.
-    borrow : bool, default=False
-        What to do if too few calibration rows are referred, as with a good model. False
-        lists every class. True borrows the most doubtful answered rows, and always
-        lists the runner-up. ``coverage`` is then an aim with no proof, and the
-        certificate has a weaker claim that is exact.
+    borrow : bool, default=True
+        What to do if too few calibration rows are referred, as with a good model. True
+        borrows the most doubtful answered rows, and always lists the runner-up.
+        ``coverage`` is then an aim with no proof, and the certificate has a weaker
+        claim that is exact. False lists every class.
 
     Attributes
     ----------
@@ -59,6 +60,11 @@ class Shortlist(Policy):
         always on it, and so is a class that ``policy`` protects and has not ruled out.
     borrowed_ : bool
         Whether the lists were calibrated on borrowed rows.
+    affinity_ : ndarray of shape (n_classes, n_classes) or None
+        If ``min_proba_`` is the least probability that occurs, such as 0, the classes
+        that tie there are ranked by their affinity to the label, whose row this has.
+    min_affinity_ : float or ndarray
+        The least affinity at which such a class stays on the list.
     classes_ : ndarray of shape (n_classes,)
         The classes that the policy is for.
     score_name_ : str or None
@@ -98,7 +104,7 @@ class Shortlist(Policy):
     _cuts_any_list: bool  # True also cuts the labels that the inner policy requires.
 
     def __init__(
-        self, policy: Policy, coverage: float = 0.95, *, borrow: bool = False
+        self, policy: Policy, coverage: float = 0.95, *, borrow: bool = True
     ) -> None:
         self.policy = policy
         self.coverage = coverage
@@ -138,8 +144,11 @@ class Shortlist(Policy):
             advice=""
             if self.borrow
             else " For short lists with less proof, set borrow.",
+            rank_ties_on=rows,
         )
         self.min_proba_ = as_table(self, fitted.floors)
+        self.affinity_ = fitted.affinity
+        self.min_affinity_ = as_table(self, fitted.min_affinities)
         self.borrowed_ = as_table(self, borrowed)
         figures = describe_floors(
             self, fitted, "referred_list_coverage", self.coverage, per_class=False
@@ -166,7 +175,7 @@ class Shortlist(Policy):
     ) -> tuple[Ints, Bools, Bools]:
         decisions = self.policy_.decide(predictions)
         columns = encode_labels(decisions.labels, predictions.classes)
-        lists = above_floor(self, predictions, segments)
+        lists = make_lists(self, predictions, segments)
         if not self._cuts_any_list:
             lists |= self.policy_.required_labels(predictions)
         lists[np.arange(len(columns)), columns] = True
@@ -183,7 +192,11 @@ class Shortlist(Policy):
 
     def to_dict(self) -> dict[str, Any]:
         borrowed = by_segment(self, self.borrowed_)[:, 0].astype(bool).tolist()
-        return super().to_dict() | floors_as_data(self) | {"borrowed": borrowed}
+        return super().to_dict() | lists_as_data(self) | {"borrowed": borrowed}
+
+    def _demands(self, classes: Labels, n_segments: int) -> list[Demand]:
+        inner = self.policy._demands(classes, n_segments)
+        return [demand._replace(portion=demand.portion / 2) for demand in inner]
 
     def _choose_rows(self, rows: Calibration, referred: Bools) -> tuple[Ints, Bools]:
         """The rows that calibrate the lists, and the segments that borrow some."""

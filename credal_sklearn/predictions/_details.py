@@ -8,6 +8,7 @@ import numpy as np
 from sklearn.utils import check_array
 
 from .._utils.frames import in_fitted_order
+from .._utils.relabel import ConsecutiveLabels
 from .._utils.rows import Arrays, as_indexable, count_rows
 from .._utils.typing import Data, Estimator, Floats, Ints
 from .._utils.wrappers import last_step, thaw, unwrap
@@ -21,6 +22,7 @@ from ..measures._registry import (
 )
 from ..sets import ProbabilityIntervals
 from ._batch import BaseSelective, Batch, is_credal, last_classifier, map_batches
+from ._origin import Origin
 from ._predictions import Predictions, depends_on_sets
 
 BatchScore: TypeAlias = Callable[[Batch], Floats]
@@ -46,7 +48,9 @@ def predict_details(
     Returns
     -------
     Predictions
-        With the segments of a selective classifier that has ``segment_by``.
+        With the segments of a selective classifier that has ``segment_by``. They refer
+        to ``model`` and X, so that a promise can refuse the model's training rows. A
+        stored copy holds neither.
 
     See Also
     --------
@@ -63,6 +67,15 @@ def predict_details(
     (array([0, 2]), array([0.  , 0.15]))
     """
     X = as_indexable(X)
+    found = _predict_details(model, X, uncertainty)
+    parts = [model, uncertainty] if is_transformer(uncertainty) else [model]
+    origin = Origin(
+        parts, X, lambda X: _predict_details(model, X, uncertainty).uncertainty
+    )
+    return found._replace(_origin=origin, _places=np.arange(len(found)))
+
+
+def _predict_details(model: Estimator, X: Data, uncertainty: Any) -> Predictions:
     source = "total_predictive" if uncertainty is None else uncertainty
     score: BatchScore | Floats
     if is_transformer(source):
@@ -113,8 +126,16 @@ def describe_rows(
         proba=others.pop(0) if proba else None,
         score_name=name,
         _on_sets=is_credal(model) if matters else None,
+        _model=_name_classifier(model),
     )
     return predictions, tuple(others)
+
+
+def _name_classifier(model: Estimator) -> str:
+    step = last_classifier(model)
+    if isinstance(step, ConsecutiveLabels):
+        return _name_classifier(step.estimator_)
+    return type(step).__name__
 
 
 def predict_measures(model: Estimator, X: Data, measures: Sequence[Measure]) -> Arrays:

@@ -7,6 +7,7 @@ from typing import Any, NoReturn, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
+from .._leaks.frozen import Leak
 from .._utils.arrays import as_finite, spread_columns
 from .._utils.frames import find_classes, header
 from .._utils.messages import warn_caller
@@ -22,8 +23,11 @@ from .._utils.validation import (
 )
 from ..measures._registry import Measure, full_name, get_measure, is_epistemic
 from ..sets import ProbabilityIntervals
+from ._origin import Origin
 
-_PER_ROW = ("columns", "uncertainty", "proba", "segments", "must_refer")
+_PER_ROW = ("columns", "uncertainty", "proba", "segments", "must_refer", "_places")
+# Fewer rows can certify next to nothing, so storing them need not wait for a check.
+_MIN_ROWS_TO_CHECK = 20
 # The score of `Predictions.from_confidence`.
 CONFIDENCE = "negative_confidence"
 # Measures of credal sets that, for single distributions, are the entropy; and those
@@ -87,10 +91,18 @@ class Predictions(VersionedMixin):
     must_refer: Bools | None
     # Whether the score was taken of credal sets, where that is known and matters.
     _on_sets: bool | None = None
-    # For a policy's messages: of how many rows given to a fit these are a part, and
-    # whether their labels have been checked.
+    # For a policy's messages: of how many rows given to a fit these are a part, whether
+    # their labels have been checked, and whether the user knows that they are too few.
     _n_given: int | None = None
-    _is_checked = False
+    _is_checked = _are_known_too_few = False
+    # For a certificate: the classifier's class, and the column that gave the segments.
+    _model: str | None = None
+    _segment_by: str | int | None = None
+    # From `predict_details`: the model and X, and each row's place in X. A stored copy
+    # has instead what could be found without labels: a `Leak`, as a list.
+    _origin: Origin | None = None
+    _places: Ints | None = None
+    _stored_leak: list[Any] | None = None
 
     def __init__(
         self,
@@ -249,6 +261,18 @@ class Predictions(VersionedMixin):
             is_array = isinstance(value, np.ndarray)
             self.__dict__[name] = _read_only(value) if is_array else value
 
+    def _find_leak(self, y: Labels | None) -> Leak | None:
+        """Look for signs that the model was trained on these rows."""
+        if self._origin is None or self._places is None:
+            return Leak(*self._stored_leak) if self._stored_leak else None
+        return self._origin.find_leak(self._places, self.uncertainty, y)
+
+    def __getstate__(self) -> dict[str, Any]:
+        state = super().__getstate__() | {"_origin": None, "_places": None}
+        if len(self) >= _MIN_ROWS_TO_CHECK and (leak := self._find_leak(None)):
+            state["_stored_leak"] = list(leak)
+        return state
+
     def __setstate__(self, state: dict[str, Any]) -> None:
         super().__setstate__(state)
         self._hold(**vars(self))  # Loaded arrays are writeable.
@@ -268,8 +292,11 @@ class Predictions(VersionedMixin):
                 raise IndexError("Predictions are indexed by rows only.")
             index = index if index.size else np.arange(0)
         fields = {name: getattr(self, name) for name in _PER_ROW}
+        selected = {n: a[index] for n, a in fields.items() if a is not None}
+        # What was found in all the rows need not be in these.
+        is_all = len(selected["columns"]) == len(self)
         return self._replace(
-            **{n: a[index] for n, a in fields.items() if a is not None}
+            **selected, _stored_leak=self._stored_leak if is_all else None
         )
 
     def __repr__(self) -> str:
@@ -293,8 +320,10 @@ def depends_on_sets(score_name: str | None) -> bool:
     return score_name not in (None, "least_confidence", "margin", "entropy")
 
 
-def plainest_name(name: str | None, on_sets: bool | None, n_classes: int) -> str | None:
-    """One name for the measures that are the same score without credal sets."""
+def canonical_score_name(
+    name: str | None, on_sets: bool | None, n_classes: int
+) -> str | None:
+    """Give one name to the measures that are the same score without credal sets."""
     if on_sets is False and name in _ENTROPIES:
         return "entropy"
     if on_sets is False and name in _PREDICTIVE and n_classes == 2:

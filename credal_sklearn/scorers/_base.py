@@ -21,7 +21,7 @@ from .._utils.rows import count_rows, take_rows
 from .._utils.storage import VersionedMixin
 from .._utils.typing import Data, Estimator, Floats, Ints, Labels, Seed
 from .._utils.validation import atomic_fit, check_training_data
-from .._utils.wrappers import thaw
+from .._utils.wrappers import own_copies, thaw
 from ..ensemble import CredalRandomForestClassifier
 from ..ensemble._base import BaseCredalEnsemble
 from ..ensemble._leaves import LeafTable, read_leaves
@@ -121,10 +121,18 @@ class BaseScorer(VersionedMixin, TransformerMixin, BaseEstimator):
     @property
     def score_name(self) -> str:
         """The name by which a policy recognises this score."""
-        return self._column_names()[0]
+        return type(self).__name__ if self._is_unnamed() else self._column_names()[0]
 
     def _column_names(self) -> list[str]:
-        return [type(self).__name__]
+        name = type(self).__name__
+        return (
+            [name]
+            if self._n_scores == 1
+            else [f"{name}{k}" for k in range(self._n_scores)]
+        )
+
+    def _is_unnamed(self) -> bool:
+        return type(self)._column_names is BaseScorer._column_names
 
     def _check_parameters(self, y: Labels) -> None:
         """Refuse bad parameters before anything is fitted."""
@@ -144,10 +152,13 @@ class BaseScorer(VersionedMixin, TransformerMixin, BaseEstimator):
         self.estimator_ = model
         copy_input_attributes(model, self, sample.X)
         self._learn(sample)
+        if self._is_unnamed():  # Only scoring a row shows how many columns there are.
+            self._n_scores: int = self._scores(take_rows(sample.X, slice(1))).shape[1]
         return self
 
     def _fit(self, sample: Sample) -> Self:
-        model = fit_classifier(or_default(self.estimator), sample)
+        (template,), _ = own_copies(clone(or_default(self.estimator)))
+        model = fit_classifier(template, sample)
         learns = not isinstance(model, FrozenEstimator) or self._learns_from_rows(model)
         # So that no promise is calibrated on these rows, once this scorer is frozen.
         self._fingerprints = remember(hash_rows(sample.X)) if learns else None

@@ -25,8 +25,9 @@ from ..policies._base import certifies, refuse_weights
 from ..policies._frozen import compare_with_rows
 from ..predictions import Predictions
 from ..predictions._batch import classes_of
-from ._holdout import Parts, choose_splits, fit_and_hold_out
+from ._holdout import Parts, fit_and_hold_out
 from ._parameters import join_classes
+from ._splits import Sizing, choose_splits
 
 _NOT_HELD_OUT = (
     "The policy was shown only a few training rows: it does not set promises = True."
@@ -62,7 +63,12 @@ def calibrate(
     promise = name if policy.promises else None
     if sample.metadata.weights is not None:
         refuse_weights(policy)
-    splits = choose_splits(parts, sample, cv, policy)
+    known = np.unique(sample.y)
+    if isinstance(parts.model, FrozenEstimator):
+        known = classes_of(parts.model)
+    sizing = Sizing(policy, sample, segments, known)
+    are_too_few = cv is None and parts.learns and sizing.warn_if_hopeless()
+    splits = choose_splits(parts, sample, cv, policy, sizing)
     trained_on = splits if parts.learns else []
     check_groups(sample, trained_on, promise)
 
@@ -77,6 +83,7 @@ def calibrate(
         held_out._replace(
             segments=None if segments is None else segments[rows],
             _n_given=len(sample.y),
+            _are_known_too_few=are_too_few,
         ),
         sample.y[rows],
         sample_weight=metadata.weights,

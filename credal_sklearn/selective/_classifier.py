@@ -5,7 +5,7 @@ from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.base import BaseEstimator, ClassifierMixin, MetaEstimatorMixin
+from sklearn.base import BaseEstimator, ClassifierMixin, MetaEstimatorMixin, clone
 from sklearn.frozen import FrozenEstimator
 from sklearn.utils import Tags, get_tags
 from sklearn.utils.metadata_routing import MetadataRouter
@@ -27,10 +27,11 @@ from .._utils.validation import (
     check_training_data,
     places_among,
 )
+from .._utils.wrappers import own_copies
 from ..decisions import get_rule
 from ..metrics import accuracy_rejection_auc
 from ..policies import Certificate, Policy
-from ..policies._certificate import menu_caveats
+from ..policies._seal import menu_caveats
 from ..predictions import Decisions, Predictions
 from ..predictions._batch import (
     BaseSelective,
@@ -50,7 +51,9 @@ from ._holdout import Parts, unfamiliar
 from ._parameters import (
     choose_abstain_label,
     choose_policy,
+    choose_uncertainty,
     mark_abstentions,
+    name_segment_by,
     read_segments,
 )
 
@@ -77,10 +80,12 @@ class SelectiveClassifier(
     estimator : estimator, default=None
         A credal classifier, a Pipeline that ends in one, or any classifier with
         ``predict_proba``. One that is already trained goes in as
-        ``FrozenEstimator(model)``. None is a default credal forest.
-    uncertainty : str, callable or transformer, default="total_predictive"
+        ``FrozenEstimator(model)``, and `fit` keeps a copy of it. None is a default
+        credal forest.
+    uncertainty : str, callable or transformer, default=None
         A measure, or a transformer from X to one column. A scorer with no
-        ``estimator`` of its own shares the selective classifier's.
+        ``estimator`` of its own shares the selective classifier's. None is
+        "total_predictive", or the measure that a frozen policy was fitted on.
     policy : Policy, default=None
         One of `credal_sklearn.policies`, such as ``Recall({"sick": 0.98})``. One that
         is already fitted goes in as ``FrozenEstimator(policy)``, beside the frozen
@@ -102,18 +107,20 @@ class SelectiveClassifier(
     abstain_cost : float, default=None
         Set the threshold of least cost, where an abstention costs this and every error
         costs 1. For errors of different cost, use ``policy=Cost(...)``.
-    confidence : float, default=0.9
+    confidence : float, default=None
         The probability, over the draw of the calibration rows, that the promise of
-        ``risk`` holds.
-    per_class : bool, default=False
+        ``risk`` holds. None is 0.9.
+    per_class : bool, default=None
         Apply a short form to each predicted class. The promise of ``risk`` then holds
         for all classes together, and ``threshold`` may have a value for each class.
+        None is False.
     cv : float, int, splitter or list of splits, default=None
         The rows that calibrate the policy: a fraction to hold out, or folds. After one
         split the model is kept as it is. After several it is fitted again on all rows,
         and a promise is not exact. None means all rows if both the classifier and the
         uncertainty are frozen or learn nothing; half of them if ``novelty`` needs the
-        others; otherwise 0.3 for a promise, and 10 folds. A fraction or a number keeps
+        others; otherwise 10 folds or, for a promise, a share from 0.3 to 0.7 that is
+        sized to it by the counts of the classes. A fraction or a number keeps
         ``groups`` together.
     abstain_label : scalar or None, default="auto"
         What `predict` returns where it abstains. "auto" is "abstain" for text labels
@@ -173,7 +180,7 @@ class SelectiveClassifier(
         self,
         estimator: Estimator | None = None,
         *,
-        uncertainty: Any = "total_predictive",
+        uncertainty: Any = None,
         policy: Policy | None = None,
         segment_by: str | int | Callable[[Data], ArrayLike] | None = None,
         novelty: float | None = None,
@@ -181,8 +188,8 @@ class SelectiveClassifier(
         coverage: float | None = None,
         risk: float | None = None,
         abstain_cost: float | None = None,
-        confidence: float = 0.9,
-        per_class: bool = False,
+        confidence: float | None = None,
+        per_class: bool | None = None,
         cv: Any = None,
         abstain_label: Any = "auto",
         n_jobs: int | None = None,
@@ -236,8 +243,14 @@ class SelectiveClassifier(
             check_number(self.novelty, "novelty", "(0, 1)")
         name, policy = choose_policy(self)
         X, y = check_training_data(self, X, y)
-        scorer = as_scorer(self.uncertainty, "uncertainty", y)
-        parts = Parts(or_default(self.estimator), scorer, self.novelty)
+        scorer = as_scorer(choose_uncertainty(self), "uncertainty", y)
+        segment_by = None if name is None else self.segment_by
+        (model, scorer, self._segment_by), caveats = own_copies(
+            clone(or_default(self.estimator)), scorer, segment_by
+        )
+        parts = Parts(
+            model, scorer, self.novelty, segment_by=name_segment_by(segment_by)
+        )
         if get_tags(parts.model).input_tags.pairwise:
             raise ValueError(
                 "estimator must take rows, not a precomputed square matrix."
@@ -245,7 +258,6 @@ class SelectiveClassifier(
         if isinstance(parts.model, FrozenEstimator):
             check_is_fitted(parts.model)
         choose_abstain_label(self.abstain_label, np.unique(y))  # Fail early.
-        self._segment_by = None if name is None else self.segment_by
         metadata = route(self, len(y), sample_weight, params, self._own_transformer())
         sample = Sample(X, y, metadata, self.random_state)
 
@@ -254,14 +266,13 @@ class SelectiveClassifier(
             result = keep_policy(parts, policy, sample, segments)
         else:
             options = self.cv, self.n_jobs, self.verbose
-            caveats = menu_caveats(self.policy)
+            caveats += menu_caveats(self.policy)
             result = calibrate(parts, policy, sample, segments, *options)
-            policy.add_caveats(caveats)
+        policy.add_caveats(caveats)
         check_reference(result.parts)
 
-        self.estimator_, self.uncertainty_, self._novelty, self._familiarity = (
-            result.parts
-        )
+        self.estimator_, self.uncertainty_ = result.parts.model, result.parts.scorer
+        self._novelty, self._familiarity = self.novelty, result.parts.familiarity
         self.classes_, self.fitted_policy_, self.policy_ = result.classes, policy, name
         labels = np.union1d(self.classes_, y)
         self.abstain_label_ = choose_abstain_label(self.abstain_label, labels)
@@ -472,17 +483,19 @@ class SelectiveClassifier(
         if self._known_columns() is None:
             return step.predict_set(X, rule, cost)
         keep = get_rule(rule)
-        return map_batches(step, X, lambda b: (keep(self._embed(b.credal), cost),))[1][
-            0
-        ]
+        _, (sets,) = map_batches(
+            step, X, lambda b: (keep(self._embed(b.credal), cost),)
+        )
+        return sets
 
     def score(
         self, X: Data, y: ArrayLike, sample_weight: ArrayLike | None = None
     ) -> float:
         """Compute the area under the accuracy-rejection curve.
 
-        It does not depend on the policy, so a search cannot win by abstaining on
-        everything or on nothing. To search over policies, see `make_selective_scorer`.
+        It ignores the policy, so a search cannot win by abstaining on everything or on
+        nothing. For the same reason it cannot choose a policy's parameters: for those,
+        give the search ``scoring=make_selective_scorer("cost", ...)``.
 
         Parameters
         ----------
@@ -536,6 +549,7 @@ class SelectiveClassifier(
         return predictions._replace(
             segments=read_segments(self._segment_by, X),
             must_refer=unfamiliar(self._familiarity, self._novelty, X),
+            _segment_by=name_segment_by(self._segment_by),
         )
 
     def _predict_details(self, X: Data, *, proba: bool = True) -> Predictions:

@@ -21,9 +21,11 @@ from .._utils.validation import (
     is_text,
 )
 from .._utils.wrappers import thaw
+from ..measures._registry import MEASURES
 from ..policies import CheapestThreshold, Coverage, Policy, Risk, Threshold
 from ..policies._base import check_policy
 from ..policies._frozen import copy_fitted
+from ..policies._threshold import ThresholdPolicy
 
 _WAYS = ("threshold", "coverage", "risk", "abstain_cost", "policy")
 _INSTEAD = {
@@ -35,7 +37,9 @@ _INSTEAD = {
 def choose_policy(selective: Estimator) -> tuple[str | None, Policy]:
     """The name for ``policy_``, and a new policy whose parameters are checked."""
     confidence, per_class = selective.confidence, selective.per_class
-    check_number(confidence, "confidence", "(0, 1)")
+    if confidence is not None:
+        check_number(confidence, "confidence", "(0, 1)")
+    per_class = False if per_class is None else per_class
     check_choice(per_class, "per_class", [False, True])
     given = [way for way in _WAYS if getattr(selective, way) is not None]
     if len(given) > 1:
@@ -49,7 +53,9 @@ def choose_policy(selective: Estimator) -> tuple[str | None, Policy]:
         policy = _copy_policy(selective)
         name = re.sub(r"(?<=[a-z])(?=[A-Z])", "_", type(policy).__name__).lower()
     elif name == "risk":
-        policy = Risk(value, confidence=confidence, per_class=per_class)
+        policy = Risk(value, per_class=per_class)
+        if confidence is not None:
+            policy.confidence = confidence
     elif name == "coverage":
         policy = Coverage(value, per_class=per_class)
     elif name == "abstain_cost":
@@ -57,10 +63,11 @@ def choose_policy(selective: Estimator) -> tuple[str | None, Policy]:
     else:
         policy = Threshold(value, per_class=per_class)
     check_policy(policy)
-    if confidence != 0.9 and selective.risk is None:
+    if confidence is not None and selective.risk is None and selective.policy is None:
+        other = "a model with no policy" if name is None else f"{name}="
         warn_caller(
-            f"confidence={confidence} has no effect: it goes with risk, and "
-            f"{f'{name}=' if name else 'a model with no policy'} promises nothing."
+            f"confidence={confidence} has no effect: it goes with risk, and {other} "
+            "promises nothing."
         )
     return name, policy
 
@@ -73,14 +80,34 @@ def _copy_policy(selective: Estimator) -> Policy:
             f"as Recall(0.95), or a fitted one in FrozenEstimator; got {policy!r}."
             + _INSTEAD.get(type(policy).__name__, "")
         )
-    if selective.confidence != 0.9 or selective.per_class:
-        raise ValueError(
-            "confidence and per_class go with threshold, coverage, risk and "
-            f"abstain_cost. Set them on the policy, {policy!r}, instead."
-        )
+    for name, absent in ("confidence", None), ("per_class", False):
+        given = getattr(selective, name)
+        if given is not None and given != getattr(policy, name, absent):
+            raise ValueError(
+                "confidence and per_class go with threshold, coverage, risk and "
+                f"abstain_cost. Set {name} on the policy, {policy!r}, instead."
+            )
     if isinstance(selective.policy, FrozenEstimator):
         return copy_fitted(policy, adds_referrals=selective.novelty is not None)
     return clone(policy)
+
+
+def choose_uncertainty(selective: Estimator) -> Any:
+    """Resolve ``uncertainty=None``: a frozen policy brings the score it was fitted on."""
+    if selective.uncertainty is not None:
+        return selective.uncertainty
+    policy = thaw(selective.policy)
+    if policy is not selective.policy and hasattr(policy, "score_name_"):
+        if policy.score_name_ in MEASURES:
+            return policy.score_name_
+        members = policy._family()
+        if any(isinstance(m, ThresholdPolicy) and m.promises for m in members):
+            score = policy.score_name_ or "a score with no name"
+            raise ValueError(
+                f"The frozen policy was fitted on {score}, which is no built-in "
+                f"measure. Give that same score as uncertainty."
+            )
+    return "total_predictive"
 
 
 def join_classes(known: Labels, labels: Labels) -> Labels:
@@ -149,6 +176,13 @@ def read_segments(segment_by: Any, X: Data) -> Labels | None:
             f"{len(segments)}."
         )
     return segments
+
+
+def name_segment_by(segment_by: Any) -> str | int | None:
+    """Describe ``segment_by`` as plain data: a column, or the name of a function."""
+    if callable(segment_by):
+        return f"{getattr(segment_by, '__name__', type(segment_by).__name__)}(X)"
+    return segment_by if isinstance(segment_by, str | None) else int(segment_by)
 
 
 def _position(column: Any, X: Data) -> int:

@@ -9,7 +9,7 @@ from scipy import sparse
 
 from credal_sklearn import CredalRandomForestClassifier
 from credal_sklearn.ensemble import _novelty as boxes
-from credal_sklearn.ensemble._novelty import novelty_by_column, novelty_of
+from credal_sklearn.ensemble._novelty import novelty_of
 
 
 def table(rng, n_columns, form):
@@ -62,9 +62,6 @@ def test_listed_rows_give_the_distances_of_stored_boxes(form, rng, monkeypatch):
     assert set(np.sign(listed._boxes["lists"]["places"])) == {-1, 0, 1}
     assert listed.novelty_threshold_ == boxed.novelty_threshold_
     assert_array_equal(novelty(listed, rows), novelty(boxed, rows))
-    arguments = listed.estimator_, listed._boxes, rows, listed._members(rows)
-    parts = novelty_by_column(*arguments)[1]
-    assert_allclose(parts.sum(axis=1), novelty(listed, rows), rtol=1e-5)
     if form != "missing":
         dense = (a.toarray() if form == "sparse" else a for a in (X, rows))
         assert_allclose(novelty(listed, rows), novelty_by_loops(listed, *dense), 1e-5)

@@ -175,3 +175,16 @@ def test_the_network_sorts(n_keys, rng):
 @cache
 def compiled_sort(numba, sort):
     return numba.njit(lambda keys, steps: sort(keys, steps))
+
+
+@pytest.mark.parametrize("n_classes", [2, 3, 6, 10, 17])
+@pytest.mark.parametrize("n_rows", [1, 70])
+def test_calibrated_sets_have_the_same_bits(on_both_paths, n_classes, n_rows, rng):
+    X, y = rng.normal(size=(200, 3)), np.arange(200) % n_classes
+    X[:, 0] += y
+
+    def work():
+        model = CredalRandomForestClassifier(40, random_state=0).fit(X, y)
+        return model.predict_interval(X[:n_rows] + 0.1)
+
+    assert_array_equal(*on_both_paths(work))

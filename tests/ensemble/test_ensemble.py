@@ -46,7 +46,7 @@ def test_frozen_or_not_it_holds_the_ensembles_own_prediction(data, ensemble):
     )
     assert_array_equal(trained.predict_interval(X_new), frozen.predict_interval(X_new))
 
-    frozen.set_params(smoothing=0).fit(X, y).likelihoods_[:] = 1
+    frozen.set_params(credal_set="prior", smoothing=0).fit(X, y).likelihoods_[:] = 1
     assert_allclose(frozen.predict_proba(X_new), plain.predict_proba(X_new), atol=1e-12)
 
 
@@ -82,7 +82,7 @@ def test_unseeded_members_get_different_seeds(data):
 def test_a_frozen_forest_is_weighed_on_new_rows(data, class_weight):
     X, y, _ = data
     forest = RandomForestClassifier(3, class_weight=class_weight).fit(X[:150], y[:150])
-    model = CredalEnsembleClassifier(FrozenEstimator(forest))
+    model = CredalEnsembleClassifier(FrozenEstimator(forest), credal_set="prior")
     known = model.fit(X[150:], y[150:]).likelihoods_
     model.fit(X[140:], np.r_[[7] * 10, y[150:]])
     assert_allclose(model.likelihoods_, known)

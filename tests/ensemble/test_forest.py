@@ -42,13 +42,13 @@ def laplace(counts, smoothing=1):
 @pytest.mark.parametrize("weight", [None, 100, 0.1])
 @pytest.mark.parametrize("class_weight", [None, "balanced", "balanced_subsample"])
 def test_weights_neither_invent_nor_erase_evidence(weight, class_weight):
-    forest = Forest(3, bootstrap=False, class_weight=class_weight)
+    forest = Forest(3, credal_set="prior", bootstrap=False, class_weight=class_weight)
     forest.fit(X_TOY, Y_TOY, sample_weight=weight and np.full(10, weight))
     assert_allclose(forest.predict_proba([[0], [1]]), [[0.9, 0.1], [0.25, 0.75]])
 
 
 def test_large_weights_with_a_fraction_of_samples():
-    forest = Forest(max_samples=0.5, random_state=0)
+    forest = Forest(credal_set="prior", max_samples=0.5, random_state=0)
     forest.fit(X_TOY * 4, Y_TOY * 4, sample_weight=np.full(40, 100))
     assert_allclose(forest.predict_proba([[0]])[0, 0], 17 / 18, atol=0.001)
 
@@ -66,6 +66,7 @@ def test_large_weights_with_a_fraction_of_samples():
 def test_the_papers_set_from_counted_rows(data, options, weighted, rng):
     X, y, X_new = data
     weights = rng.choice([0.1, 0.5, 8], len(y)) if weighted else None
+    options = {"credal_set": "prior", "smoothing": 1, "delta": 2} | options
     model = Forest(8, random_state=0, **options).fit(X, y, sample_weight=weights)
 
     def evidence(rows):
@@ -184,11 +185,12 @@ def test_native_categorical_splits(rng):
     X = pd.DataFrame({"color": colors, "size": rng.normal(size=300)})
     y = colors.isin(["blue", "tan"]) ^ (rng.random(300) < 0.1)
     model = Forest(20, categorical_features="from_dtype", max_depth=2, random_state=0)
+    model.set_params(credal_set="prior")
     members = laplace(counted(model.fit(X, y).estimator_, X, y, X))
     expected = EnsembleCredalSet(members, model.likelihoods_)
     assert_allclose(model.predict_interval(X)[..., 0], expected.lower)
 
-    model.set_params(novelty=0.05)
+    model.set_params(novelty=0.05, credal_set="auto")
     selective = SelectiveClassifier(
         model, uncertainty=ErrorScorer(), coverage=0.9, cv=2
     )
@@ -255,11 +257,11 @@ def test_a_frozen_forest_of_mixed_classes_is_refused(data):
 @pytest.mark.parametrize("credal_set", ["prior", "dirichlet"])
 def test_automatic_smoothing_shares_two_rows_among_the_classes(data, credal_set):
     X, y, X_new = data
-    automatic, given, default = (
+    automatic, given, papers = (
         Forest(4, credal_set=credal_set, random_state=0, **options)
         .fit(X, y)
         .predict_interval(X_new)
-        for options in ({"smoothing": "auto"}, {"smoothing": 2 / 3}, {})
+        for options in ({"smoothing": "auto"}, {"smoothing": 2 / 3}, {"smoothing": 1})
     )
     assert_array_equal(automatic, given)
-    assert not np.allclose(automatic, default)
+    assert not np.allclose(automatic, papers)

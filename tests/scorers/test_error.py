@@ -46,7 +46,7 @@ def test_it_finds_errors_that_the_margin_cannot(rng):
 def test_out_of_bag_rows_spare_a_second_forest(
     data, forest_calls, bootstrap, n_forests
 ):
-    forest = CredalRandomForestClassifier(5, bootstrap=bootstrap, novelty=None)
+    forest = CredalRandomForestClassifier(5, bootstrap=bootstrap, credal_set="prior")
     scorer = ErrorScorer(forest).fit(*data[:2])
     assert forest_calls.count("fit") == n_forests
     forest_calls.clear()

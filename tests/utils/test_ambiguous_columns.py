@@ -16,7 +16,7 @@ def test_codes_for_words_are_pointed_out_even_if_one_level_is_a_numeral():
 
 def test_a_forest_names_a_column_of_bands():
     X = pd.DataFrame({"band": pd.cut(np.arange(20), 2)})
-    with pytest.raises(ValueError, match="Column 'band' holds text"):
+    with pytest.raises(TypeError, match="Column 'band' holds .* Interval"):
         CredalRandomForestClassifier(2).fit(X, np.arange(20) % 2)
     X = X.assign(band=pd.Categorical([1, 2, None, 2] * 5))
     assert CredalRandomForestClassifier(2).fit(X, np.arange(20) % 2).n_features_in_ == 1

@@ -9,6 +9,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from scipy.special import softmax
+from sklearn.base import clone
 from sklearn.frozen import FrozenEstimator
 from sklearn.utils import Bunch, Tags, check_random_state, check_scalar, get_tags
 from sklearn.utils.validation import check_is_fitted, validate_data
@@ -32,7 +33,7 @@ from ..._utils.validation import (
     check_weights,
     encode_labels,
 )
-from ..._utils.wrappers import classifier_inputs
+from ..._utils.wrappers import classifier_inputs, own_copies
 from ...sets import CredalSet
 from ...sets._derived import WidenedCredalSet
 from .._novelty import ignorance
@@ -124,8 +125,8 @@ class CredalStackingClassifier(NamedEstimatorsMixin, BaseCredalClassifier):
     logistic model in (w, b), so the ``alpha``-cut of their Gaussian possibility [1]_
     bounds each log-odds. Those bounds are widened by the members' disagreement, and by
     how far the pool is on average from a calibrated forest that is fitted on the same
-    rows and then discarded. The predictive measures [2]_ rank the rows. The set does not
-    widen far from the data; ``novelty`` is for that.
+    rows and then discarded. The predictive measures [2]_ rank the rows. The set does
+    not widen far from the data; ``novelty`` is for that.
 
     The default kernel members store up to 2,000 and 500 training rows, standardised,
     and the encoder stores the names of the categories that occur more than once.
@@ -204,7 +205,9 @@ class CredalStackingClassifier(NamedEstimatorsMixin, BaseCredalClassifier):
         if self.novelty is not None:
             check_number(self.novelty, "novelty", "(0, 0.5)")
         check_scalar(self.verbose, "verbose", Integral, min_val=0)
-        given = self._check_estimators()
+        (given,), _ = own_copies(
+            {n: clone(m) for n, m in self._check_estimators().items()}
+        )
         X, y = check_training_data(self, X, y)
         for name in ("n_features_in_", "feature_names_in_"):
             self.__dict__.pop(name, None)

@@ -13,11 +13,11 @@ from scipy.stats import rankdata
 from sklearn.ensemble import RandomForestClassifier
 
 from ..._utils.arrays import dot, spread_columns
-from ..._utils.columns import Column, infer_kind, is_word, name_categories, read_columns
+from ..._utils.columns import Column, is_nested, is_word, name_categories, read_columns
 from ..._utils.crossfit import Sample
 from ..._utils.frames import is_frame
 from ..._utils.typing import Data, Floats, Labels
-from ..._utils.validation import encode_labels
+from ..._utils.validation import check_weights, encode_labels
 from ...sets import CredalSet, ProbabilityIntervals
 from ...sets._intervals import DEFAULT_ALPHA, alpha_scale, arcsine_intervals
 from .._calibrated import calibrate
@@ -31,7 +31,7 @@ _GAP_FACTOR = 1.25
 
 
 class Widening(TypedDict):
-    """Two terms of the squared half-width, on the scale arcsin √p, at the default alpha."""
+    """Terms of the squared half-width at the default alpha, on the scale arcsin √p."""
 
     floor: float
     gap: float  # for a probability of 1/2; it falls toward 0 and 1
@@ -44,21 +44,25 @@ def fit_widening(
 
     ``sample.X`` is a matrix of numbers.
     """
-    y, given = sample.y, sample.metadata.weights
+    used = np.flatnonzero(check_weights(sample.metadata.weights, len(sample.y)))
+    sample = sample.take(used)
+    X, y, weights = (
+        sample.X,
+        sample.y,
+        check_weights(sample.metadata.weights, len(used)),
+    )
     forest = RandomForestClassifier(
         _N_TREES,
         min_samples_leaf=leaf_size(len(y)),
         n_jobs=n_jobs,
         random_state=sample.seed,
-    ).fit(sample.X, y, given)
-    weights = np.ones(len(y)) if given is None else given
-    held_out = hold_out(
-        forest, sample.X, y, weights, None if plan.by_row else plan.splits
-    )
+    ).fit(X, y, weights / weights.mean() if np.ptp(weights) else None)
+    splits = [(used.searchsorted(a), used.searchsorted(b)) for a, b in plan.splits]
+    held_out = hold_out(forest, X, y, weights, None if plan.by_row else splits)
     calibrated = calibrate(held_out, None, DEFAULT_ALPHA)
 
     rows, ours, theirs = np.intersect1d(
-        plan.held_out, held_out.rows, return_indices=True
+        used.searchsorted(plan.held_out), held_out.rows, return_indices=True
     )
     columns = encode_labels(forest.classes_, classes)
     second = spread_columns(calibrated.centers[theirs], columns, len(classes))
@@ -98,7 +102,7 @@ def as_tree_input(X: Data) -> Any:
     if not (is_frame(X) or isinstance(X, np.ndarray)) or len(X.shape) < 2:
         return None
     table = X if is_frame(X) else np.asarray(X).reshape(len(X), -1)
-    columns = [c for c in read_columns(table) if infer_kind(c) != "nested"]
+    columns = [c for c in read_columns(table) if not is_nested(c)]
     return np.column_stack([*map(_ranks, columns)]) if columns else None
 
 

@@ -243,8 +243,15 @@ def _draw_folds(
 
 
 def _count_levels(layout: Layout, codes: Ints) -> list[Ints]:
-    sizes = [len(levels) + 1 for levels in layout["levels"]]
-    return [np.bincount(codes[:, j] % n, minlength=n) for j, n in enumerate(sizes)]
+    """Count the rows of each level; as in the layout, one row makes none known."""
+    tables = []
+    for levels, column in zip(layout["levels"], codes.T, strict=True):
+        counts = np.bincount(column % (len(levels) + 1), minlength=len(levels) + 1)
+        singles = [k for k, name in enumerate(levels) if name and counts[k] == 1]
+        counts[singles] = 0
+        counts[UNKNOWN] += len(singles)
+        tables.append(counts)
+    return tables
 
 
 def _measure(known: Known, rows: Rows) -> Signs:

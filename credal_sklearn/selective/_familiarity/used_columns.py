@@ -46,7 +46,7 @@ def _hash_inputs(model: Estimator, X: Data) -> list[bytes]:
 
 
 def _change(sample: Data, columns: Ints) -> Data:
-    """Give each row its neighbour's value in these columns, or a new one if all agree."""
+    """Give each row its neighbour's value in these columns, or else a new one."""
     if sparse.issparse(sample):
         ones = sparse.lil_array(sample.shape, dtype=sample.dtype)
         ones[:, columns] = 1

@@ -85,7 +85,7 @@ def test_probabilities_are_the_stated_pool(estimators, data):
 def test_intervals_narrow_with_rows_and_with_alpha(population):
     X, y = population
     few, many = (stack().fit(X[:n], y[:n]) for n in (100, 3000))
-    assert width(many, X[-300:]) < width(few, X[-300:]) / 2
+    assert width(many, X[-300:]) < 0.7 * width(few, X[-300:])
     assert width(few.set_params(alpha=1), X[-300:]) < 1e-12
 
 

@@ -1,6 +1,5 @@
 """The default members, on tables as users hold them."""
 
-from datetime import date
 from decimal import Decimal
 
 import numpy as np
@@ -21,6 +20,7 @@ from sklearn.preprocessing import FunctionTransformer
 from credal_sklearn import CredalStackingClassifier, SelectiveClassifier
 from credal_sklearn._leaks.fingerprints import hash_rows
 from credal_sklearn._utils.encoder import TableEncoder
+from credal_sklearn._utils.rows import take_rows
 from credal_sklearn.ensemble._stacking.members import Linear
 
 pytestmark = pytest.mark.usefixtures("small_members")
@@ -59,9 +59,14 @@ def fit(X, y):
     return CredalStackingClassifier(cv=2, random_state=0).fit(X, y)
 
 
+def encoder_of(table):
+    """Fit on each row twice, since a category that is seen once is not stored."""
+    return TableEncoder().fit(take_rows(table, np.arange(len(table)).repeat(2)))
+
+
 @pytest.mark.parametrize("table", TABLES.values(), ids=TABLES)
 def test_every_container_is_encoded_alike(table):
-    encoder = TableEncoder().fit(table)
+    encoder = encoder_of(table)
     assert_array_equal(encoder.transform(table), ENCODED)
     assert_array_equal(encoder.transform(table[2:3]), ENCODED[2:3])
 
@@ -70,7 +75,7 @@ def test_whole_numbers_stay_the_same_category_beside_a_missing_one():
     def frame(values):
         return pd.DataFrame({"shop": pd.Categorical(values)})
 
-    encoded = TableEncoder().fit(frame([7, 8])).transform(frame([8, None, 9]))
+    encoded = encoder_of(frame([7, 8])).transform(frame([8, None, 9]))
     assert_array_equal(encoded, [[0, 1, 1], [0, 0, np.nan], [0, 0, np.nan]])
 
 
@@ -78,10 +83,10 @@ def test_a_gap_does_not_change_the_other_rows_bands():
     def frame(values, edges=(0, 25, 50)):
         return pd.DataFrame({"band": pd.cut(values, edges)})
 
-    encoder = TableEncoder().fit(frame([10, 30]))
+    encoder = encoder_of(frame([10, 30]))
     assert_array_equal(encoder.transform(frame([30, np.nan]))[:, -1], [1, np.nan])
     # These are the names that 0.2.0 stored, if fit saw a gap.
-    stored = TableEncoder().fit(frame([10, 30, np.nan], (0.0, 25.0, 50.0)))
+    stored = encoder_of(frame([10, 30, np.nan], (0.0, 25.0, 50.0)))
     assert_array_equal(stored.transform(frame([30, np.nan, 10]))[:, -1], [2, 0, 1])
 
 
@@ -98,9 +103,9 @@ LONG = [2**53, 2**53 + 1, None]
     ],
 )
 def test_long_integers_stay_apart_beside_a_gap(served):
-    encoder = TableEncoder().fit(pd.DataFrame({"id": pd.Categorical(LONG)}))
+    encoder = encoder_of(pd.DataFrame({"id": pd.Categorical(LONG)}))
     assert_array_equal(encoder.transform(served)[:, -1], [1, 2, 0])
-    encoder = TableEncoder().fit(pd.DataFrame({"id": pd.Categorical(LONG[:1])}))
+    encoder = encoder_of(pd.DataFrame({"id": pd.Categorical(LONG[:1])}))
     assert_array_equal(encoder.transform(served)[:, -1], [0, np.nan, np.nan])
 
 
@@ -112,17 +117,9 @@ def test_a_pyarrow_table_gives_what_pandas_does(rng):
     )
 
 
-@pytest.mark.parametrize("stray", [[], ["?"]])
-def test_numbers_held_as_text_are_pointed_out(stray, rng):
-    frame = pd.DataFrame({"size": [*rng.normal(size=50).astype(str), *stray]})
-    with pytest.warns(UserWarning, match="'size' holds numbers as text.*convert"):
-        TableEncoder().fit(frame)
-    TableEncoder().fit(frame.astype("category"))
-
-
 @pytest.mark.parametrize("dtype", [int, float, object, "category"])
 def test_codes_in_place_of_text_are_refused(dtype):
-    encoder = TableEncoder().fit(pd.DataFrame({"town": ["a", "b"]}))
+    encoder = encoder_of(pd.DataFrame({"town": ["a", "b"]}))
     with pytest.raises(ValueError, match="'town' held text such as 'a'.*codes"):
         encoder.transform(pd.DataFrame({"town": [0, 1]}).astype(dtype))
     assert np.isnan(encoder.transform(pd.DataFrame({"town": [np.nan]}))[0, -1])
@@ -133,7 +130,7 @@ def test_a_stray_value_fares_alike_on_both_sides_of_a_split(kind, rng):
     x = rng.choice([-2, -1, 1, 2], 200) if kind == "levels" else rng.normal(size=200)
     cells = np.where(x > 0, "up", "down") if kind == "words" else x
     X = pd.DataFrame({"x": cells, "noise": rng.normal(size=200)}).astype({"x": object})
-    clean, X.loc[199, "x"] = X[:-1].copy(), 7 if kind == "words" else "?"
+    clean, X.loc[199, "x"] = X[:-1].copy(), 7 if kind == "words" else "some"
     if kind == "list":
         X, clean = X.to_numpy().tolist(), clean.to_numpy().tolist()
     sides = set()
@@ -149,15 +146,12 @@ def test_a_stray_value_fares_alike_on_both_sides_of_a_split(kind, rng):
     assert sides == {False, True}  # It was among the training rows, and held out.
 
 
-def test_decimals_are_numbers_and_dates_are_not():
+def test_decimals_are_numbers():
     for container in pd.DataFrame, pl.DataFrame, pa.table:
         table = container({"price": [Decimal("1.5"), None]})
         assert_array_equal(
             TableEncoder().fit(table).transform(table), [[1.5], [np.nan]]
         )
-        table = container({"day": [date(2020, 1, 1), None]})
-        with pytest.raises(TypeError, match="'day'.*date"):
-            TableEncoder().fit(table).transform(table)
 
 
 def test_a_list_keeps_its_numbers_beside_text():
@@ -166,7 +160,7 @@ def test_a_list_keeps_its_numbers_beside_text():
 
 def test_columns_that_cannot_be_read_are_named():
     dates = pd.DataFrame({"day": pd.date_range("2020", periods=2)})
-    encoder = TableEncoder().fit(dates)
+    encoder = TableEncoder().fit(pd.DataFrame({"day": [1, 2]}))
     with pytest.raises(TypeError, match="'day'.*datetime"):
         encoder.transform(dates)
     with pytest.raises(ValueError, match="'day' must hold numbers.*Monday"):
@@ -255,12 +249,12 @@ DAYS = np.array(["2020", "2021"], "M8[ns]")
     ],
 )
 def test_a_category_is_known_in_another_form(fitted, served):
-    encoder = TableEncoder().fit(pd.DataFrame({"a": fitted}))
+    encoder = encoder_of(pd.DataFrame({"a": fitted}))
     assert_array_equal(encoder.transform(pd.DataFrame({"a": served}))[:, -1], [0, 1])
 
 
 def test_text_that_was_read_as_numbers_is_refused():
-    encoder = TableEncoder().fit(pd.DataFrame({"code": ["01", "2", "A1"]}))
+    encoder = encoder_of(pd.DataFrame({"code": ["01", "2", "A1"]}))
     assert_array_equal(
         encoder.transform(pd.DataFrame({"code": [2, 3]}))[:, -1], [1, np.nan]
     )

@@ -158,7 +158,7 @@ def test_past_its_limits_it_stops_growing_and_misses_nothing_rare(rng, monkeypat
     for n_rows in (1000, 20_000):
         y = np.arange(n_rows) < 40
         X = pd.DataFrame(rng.normal(size=(n_rows, 2)) + 50 * y[:, None]).add_prefix("x")
-        X["kind"] = ["common"] * (n_rows - 1) + ["rare"]
+        X["kind"] = ["common"] * (n_rows - 2) + ["rare"] * 2
         familiarity = fit(X, y)
         sizes.append(len(pickle.dumps(familiarity)))
         assert np.median(familiarity.predict(X[:40])) > 0.1
@@ -188,7 +188,7 @@ def test_a_new_category_among_many_counts_as_much_as_it_is_rare(rng):
 def test_words_are_true_of_the_row(rng):
     X = pd.DataFrame(customers(rng, 1100))
     X["income"] = np.resize([12_000.0, 50_000, 310_000], 1100)
-    X.loc[0, ["income", "region"]] = 1e12, "east"
+    X.loc[0, "income"], X.loc[:1, "region"] = 1e12, "east"
     row = {"age": 40, "years": 20.0, "income": 5e4, "debt": 0.5, "region": "west"}
     changes = [
         {"income": 5.2e6},
@@ -204,15 +204,19 @@ def test_words_are_true_of_the_row(rng):
         "income is 5,200,000, and usually 12,000 to 310,000",
         "income is -inf, and usually 12,000 to 310,000",
         "income is missing, and usually 12,000 to 310,000",
-        "region is 'east', as in only 1 of 1,100 ordinary rows",
+        "region is 'east', as in only 2 of 1,100 ordinary rows",
         COMBINATION,
     ]
 
 
 def test_a_category_that_was_not_stored_is_not_called_unseen():
     X = np.array([["a"]] * 1000 + [[f"b{k}"] for k in range(1100)], dtype=object)
-    (text,) = fit(X[np.r_[:1000, :2100]]).describe(X[-1:])[1]
-    assert text == "x0 is 'b1099', which is not among its 1,000 commonest values"
+    X[1000:] = np.random.default_rng(0).permutation(X[1000:])
+    X[-1] = "b1099x"
+    (text,) = fit(X).describe(X[-1:])[1]
+    assert text == "x0 is 'b1099x', which was seen at most once in 2,100 ordinary rows"
+    (text,) = fit(X[np.r_[:2100, :2100]]).describe(X[-1:])[1]
+    assert text == "x0 is 'b1099x', which is not among its 1,000 commonest values"
 
 
 def test_columns_that_reach_no_classifier_and_dates_are_left_out(rng):

@@ -1,0 +1,164 @@
+"""The least probability at which a class stays in play.
+
+`Recall`, `Conformal` and `Shortlist` all take the highest such floor that is certified.
+"""
+
+from math import ceil
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .._utils.messages import first_few, quote, warn_caller
+from .._utils.typing import Bools, Estimator, Floats, Ints
+from ..predictions import Predictions
+from ._calibration import Calibration
+from ._certify import certify, floor_rules, most_failures
+from ._claims import cell_claims, least_rows, share_confidence
+from ._limits import as_table, by_segment, floors_are_fine, in_full, loosen
+from ._ties import learn_affinity
+
+_NEVER = -1.0  # The probability of a label that the model does not know.
+
+
+class Floors(NamedTuple):
+    """For each cell, the least probability that keeps a class, and its rows."""
+
+    floors: Floats  # 0 keeps it everywhere
+    sizes: Ints
+    n_missed: Ints
+    caveats: list[str]
+    affinity: Floats | None  # see `_ties`
+    min_affinities: Floats
+
+
+def least_rows_on_average(level: float) -> int:
+    """How many rows it takes for the lowest of them to be a floor for ``level``."""
+    return ceil(round(level / (1 - level), 9))
+
+
+def fit_floors(
+    rows: Calibration,
+    levels: Floats,
+    confidence: float | None,
+    *,
+    per_class: bool,
+    promise: str,
+    what: str = "calibration rows",
+    advice: str = "",
+    rank_ties_on: Calibration | None = None,
+) -> Floors:
+    """Find floors that keep the true class for ``levels`` of each cell's rows.
+
+    A level of NaN asks nothing. ``rank_ties_on`` has the rows that may teach how to
+    rank the classes that tie at a floor, if those are to be ranked.
+    """
+    found = rows.predictions
+    own = np.asarray(found.proba)[np.arange(len(rows)), rows.truth]
+    if found.must_refer is not None:
+        own[found.must_refer] = 1  # Their lists hold every class.
+    own[rows.truth < 0] = _NEVER
+    cells = rows.cells(rows.truth if per_class else None)
+    bound = [
+        (i, cell) for i, cell in enumerate(cells) if not np.isnan(levels[cell.column])
+    ]
+    each = None
+    if confidence is not None:
+        rates = [1 - levels[cell.column] for _, cell in bound]
+        each = share_confidence(confidence, [cell.size for _, cell in bound], rates)
+
+    floors, short = np.zeros(len(cells)), []
+    spare = {}  # For a floor that rules nothing out, the misses that it could afford.
+    least = np.min(np.asarray(found.proba), initial=1)
+    for place, cell in bound:
+        level = levels[cell.column]
+        certified = certify(
+            floor_rules(own[cell.rows]), 1 - level, each, same_rows=True
+        )
+        if len(certified.limits):
+            floors[place] = certified.limits[-1]
+            if floors[place] == least and len(found.classes) > 2:
+                allowed = most_failures(cell.size, 1 - level, each)
+                spare[place] = allowed - certified.n_failures[-1]
+            continue
+        needed = least_rows_on_average(level)
+        if confidence is not None:
+            needed = least_rows(1 - level, confidence ** (1 / len(bound)))
+        name = f" of class {quote(found.classes[cell.column])}" if per_class else ""
+        short.append(f"{cell.size} {what}{name}{cell.where}, and it takes {needed}")
+        if per_class and cell.size:
+            n_given = ceil(needed * (found._n_given or 0) / cell.size)
+            short[-1] += f", or about {n_given} rows given to fit"
+    if short and not found._are_known_too_few:
+        outcome = "Such a class is never" if per_class else "There, no class is"
+        warn_caller(
+            f"Too few rows for {promise}: there are {first_few(short, '; ')}. "
+            f"{outcome} ruled out.{advice}"
+        )
+
+    caveats = []
+    # A list of all the classes is safe only if the truth is among them.
+    if not per_class and (floors[rows.segments[rows.truth < 0]] <= 0).any():
+        caveats = ["Some calibration rows have a label that no list can hold."]
+        warn_caller(f"{caveats[0]} So {promise} may be out of reach.")
+    floors = floors.clip(0)
+    n_missed = [
+        np.count_nonzero(own[cell.rows] < floor)
+        for cell, floor in zip(cells, loosen(floors, len(found.classes)), strict=True)
+    ]
+    affinity, min_affinities = None, np.zeros(len(cells))
+    if spare and rank_ties_on is not None:
+        affinity = learn_affinity(rank_ties_on, least)
+        for place, n_spare in spare.items():
+            cell = cells[place].rows
+            tied = affinity[found.columns[cell], rows.truth[cell]][own[cell] == least]
+            min_affinities[place] = np.sort(tied)[n_spare]
+            n_missed[place] += np.count_nonzero(tied < min_affinities[place])
+    sizes = np.array([cell.size for cell in cells])
+    return Floors(floors, sizes, np.array(n_missed), caveats, affinity, min_affinities)
+
+
+def describe_floors(
+    policy: Estimator, fitted: Floors, measure: str, bounds: Any, per_class: bool
+) -> dict[str, Any]:
+    """The claims and the figures for a certificate."""
+    floors, sizes, n_missed = (as_table(policy, t, per_class) for t in fitted[:3])
+    claims = cell_claims(
+        measure, bounds, sizes, n_missed, policy.classes_, policy.segments_
+    )
+    figures = {"claims": claims, "min_proba": floors, "n_calibration": sizes}
+    return figures | (
+        {"unrounded": True} if floors_are_fine(fitted.floors).any() else {}
+    )
+
+
+def above_floor(policy: Estimator, predictions: Predictions, segments: Ints) -> Bools:
+    """The classes that the policy's ``min_proba_`` does not rule out."""
+    floors = loosen(by_segment(policy, policy.min_proba_), len(policy.classes_))
+    return np.asarray(predictions.proba) >= floors[segments]
+
+
+def make_lists(policy: Estimator, predictions: Predictions, segments: Ints) -> Bools:
+    """Apply `above_floor`, and drop the tied classes of too little affinity."""
+    lists = above_floor(policy, predictions, segments)
+    if policy.affinity_ is not None:
+        floors, least = (
+            by_segment(policy, table)[segments]
+            for table in (policy.min_proba_, policy.min_affinity_)
+        )
+        is_near = policy.affinity_[predictions.columns] >= least
+        lists &= is_near | (np.asarray(predictions.proba) > floors)
+    return lists
+
+
+def lists_as_data(policy: Estimator) -> dict[str, Any]:
+    """Add to `floors_as_data` what `make_lists` needs to rank tied classes."""
+    return floors_as_data(policy) | {
+        "tied_proba": in_full(policy, policy.min_proba_).tolist(),
+        "min_affinity": in_full(policy, policy.min_affinity_).tolist(),
+    }
+
+
+def floors_as_data(policy: Estimator) -> dict[str, Any]:
+    """For `Policy.to_dict`: the floors that are applied, by segment and class."""
+    floors = loosen(in_full(policy, policy.min_proba_), len(policy.classes_))
+    return {"min_proba": floors.tolist()}

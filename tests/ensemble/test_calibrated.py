@@ -1,0 +1,275 @@
+"""The default intervals hold the true probability, and say what the doubt is."""
+
+import pickle
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy import sparse
+from scipy.special import expit, softmax
+from sklearn.base import clone
+from sklearn.datasets import make_blobs
+from sklearn.ensemble import (
+    BaggingClassifier,
+    ExtraTreesClassifier,
+    HistGradientBoostingClassifier,
+    RandomForestClassifier,
+)
+from sklearn.frozen import FrozenEstimator
+from sklearn.metrics import log_loss
+from sklearn.naive_bayes import GaussianNB
+
+from credal_sklearn import (
+    CredalEnsembleClassifier,
+    CredalStackingClassifier,
+    SelectiveClassifier,
+)
+from credal_sklearn import CredalRandomForestClassifier as Forest
+from credal_sklearn.ensemble._smoothing import Nodes
+from credal_sklearn.sets._intervals import arcsine_intervals
+
+
+def draw(rng, n_rows, truth=lambda X: expit(1.5 * X[:, 0] - X[:, 1])):
+    X = rng.normal(size=(n_rows, 4))
+    return X, (rng.random(n_rows) < truth(X)).astype(int), truth(X)
+
+
+def held_and_width(model, X, p):
+    lower, upper = model.predict_interval(X)[:, 1].T
+    return np.mean((lower <= p) & (p <= upper)), np.mean(upper - lower)
+
+
+def by_recursion(tree, strength):
+    """Each leaf's m-estimate, in the order of the nodes."""
+    counts = tree.value[:, 0] * tree.n_node_samples[:, None]
+    found = {}
+
+    def visit(node, prior, weight):
+        estimate = (counts[node] + weight * prior) / (counts[node].sum() + weight)
+        if tree.children_left[node] < 0:
+            found[node] = estimate
+        else:
+            visit(tree.children_left[node], estimate, strength)
+            visit(tree.children_right[node], estimate, strength)
+
+    visit(0, 1 / counts.shape[1], counts.shape[1])
+    return [found[node] for node in sorted(found)]
+
+
+@pytest.mark.parametrize("options", [{}, {"max_leaf_nodes": 9}])
+def test_the_center_is_a_tempered_mean_of_leaves_that_follow_their_parents(
+    data, options
+):
+    X, y, X_new = data
+    model = Forest(5, random_state=0, **options).fit(X, y)
+    means = np.zeros((len(X_new), 3))
+    for member, nodes in zip(model.estimators_, model.apply(X_new).T, strict=True):
+        leaves = np.cumsum(member.tree_.children_left < 0)[nodes] - 1
+        means += np.array(by_recursion(member.tree_, model.smoothing_))[leaves] / 5
+    fitted = model._calibration
+    logits = fitted["temperature"] * np.log(means + 1e-4) + fitted["biases"]
+    assert_allclose(model.predict_proba(X_new), softmax(logits, axis=1))
+    assert_array_equal(model.predict_proba(X_new), model.predict_credal(X_new).center)
+
+
+def test_a_number_is_plain_laplace_smoothing():
+    X, y = [[0]] * 8 + [[1]] * 2, ["no"] * 8 + ["yes"] * 2
+    model = Forest(1, smoothing=1, bootstrap=False).fit(X, y)
+    assert (model.credal_set_, model.smoothing_) == ("calibrated", 1)
+    nodes = Nodes(model.estimator_)
+    assert_allclose(nodes.smooth_evenly(1)[nodes.leaves, 0], [0.9, 0.25])
+
+
+def test_the_bounds_are_those_of_the_arcsine_scale(rng):
+    p, half = rng.random(200), rng.exponential(0.5, 200)
+    credal = arcsine_intervals(np.c_[1 - p, p], half[:, None])
+    angles = np.arcsin(np.sqrt(p))[:, None] + np.c_[-half, half]
+    expected = np.sin(angles.clip(0, np.pi / 2)) ** 2
+    assert_allclose(np.c_[credal.lower[:, 1], credal.upper[:, 1]], expected, atol=1e-12)
+
+
+def test_which_set_auto_is(data):
+    X, y, _ = data
+    assert Forest(3).fit(X, y).credal_set_ == "calibrated"
+    paper = Forest(3, delta=3).fit(X, y)
+    assert (paper.credal_set_, paper.smoothing_) == ("prior", 2 / 3)
+    bayes = CredalEnsembleClassifier(BaggingClassifier(GaussianNB(), 3))
+    assert bayes.fit(X, y).credal_set_ == "prior"
+    with pytest.raises(ValueError, match="'calibrated' needs the leaves"):
+        bayes.set_params(credal_set="calibrated").fit(X, y)
+
+
+@pytest.mark.parametrize(
+    "ensemble",
+    [
+        RandomForestClassifier(50),
+        RandomForestClassifier(50, max_samples=0.3),
+        ExtraTreesClassifier(30),
+        BaggingClassifier(None, 30, max_features=3),
+    ],
+)
+@pytest.mark.parametrize("rows", ["own", "training", "shuffled", "part", "new"])
+def test_the_truth_is_held_whichever_rows_calibrate(ensemble, rows, rng):
+    (X, y, _), (X_test, _, p) = draw(rng, 600), draw(rng, 500)
+    ensemble = clone(ensemble).set_params(random_state=0)
+    if rows != "own":
+        ensemble = FrozenEstimator(ensemble.fit(X, y))
+    chosen = {"shuffled": rng.permutation(600), "part": np.arange(300, 600)}
+    X, y = (values[chosen.get(rows, slice(None))] for values in (X, y))
+    if rows == "new":
+        X, y, _ = draw(rng, 600)
+    model = CredalEnsembleClassifier(ensemble).fit(X, y)
+    held, width = held_and_width(model, X_test, p)
+    assert held > 0.8
+    assert width < 0.6
+    assert np.sqrt(np.mean((model.predict_proba(X_test)[:, 1] - p) ** 2)) < 0.115
+
+
+@pytest.mark.parametrize("n_copies", [2, 5])
+def test_copies_neither_leak_nor_add_evidence(n_copies, rng):
+    X, y, _ = draw(rng, 300, lambda X: 0.5 + 0 * X[:, 0])
+    model = Forest(40, random_state=0).fit(X.repeat(n_copies, 0), y.repeat(n_copies))
+    held, width = held_and_width(model, rng.normal(size=(300, 4)), 0.5)
+    assert held > 0.9
+    assert width > 0.15
+
+
+def test_on_a_coin_the_width_shrinks_and_the_doubt_is_noise(rng):
+    widths, X_test = [], rng.normal(size=(200, 4))
+    for n_rows in 300, 3000:
+        X, y, _ = draw(rng, n_rows, lambda X: 0.5 + 0 * X[:, 0])
+        model = SelectiveClassifier(Forest(40), threshold=0, random_state=0).fit(X, y)
+        widths.append(held_and_width(model, X_test, 0.5)[1])
+    assert widths[1] < min(0.15, 0.7 * widths[0])
+    assert set(model.explain(X_test)["doubt"]) == {"noise"}
+
+
+@pytest.mark.parametrize("bootstrap", [True, False])
+def test_the_doubt_is_ignorance_where_rows_are_few(bootstrap):
+    X = np.repeat([0, 1, 2, 3], [400, 400, 400, 4])[:, None]
+    y = np.r_[[0] * 400, [1] * 400, [0, 1] * 202]
+    forest = Forest(30, bootstrap=bootstrap)
+    model = SelectiveClassifier(forest, threshold=0, random_state=0).fit(X, y)
+    assert model.explain([[2], [3]])["doubt"] == ["noise", "ignorance"]
+
+
+@pytest.mark.parametrize("bootstrap", [True, False])
+def test_twenty_identical_rows_leave_a_wide_interval(bootstrap):
+    model = Forest(bootstrap=bootstrap, random_state=0)
+    model.fit(np.zeros((20, 1)), [0, 1] * 10)
+    assert_allclose(model.predict_interval([[0]])[0, 1], [0.3, 0.7], atol=0.04)
+
+
+def test_a_rare_class_keeps_its_share(rng):
+    X, y = rng.normal(size=(3000, 3)), np.arange(3000) % 200 == 0
+    X_test = rng.normal(size=(1000, 3))
+    proba = Forest(30, random_state=0).fit(X, y).predict_proba(X_test)
+    assert proba[:, 1].mean() == pytest.approx(0.005, abs=0.0015)
+
+
+def test_many_easy_classes_get_intervals_near_one():
+    X, y = make_blobs(1500, 8, centers=32, random_state=0)
+    model = Forest(30, random_state=0).fit(X[:1000], y[:1000])
+    plain, ours = (m.predict_proba(X[1000:]) for m in (model.estimator_, model))
+    assert log_loss(y[1000:], ours) < log_loss(y[1000:], plain)
+    assert model.predict_interval(X[1000:])[..., 0].max(axis=1).mean() > 0.85
+
+
+@pytest.mark.parametrize("how", ["balanced", "balanced_subsample", "rows", "frozen"])
+def test_the_calibration_keeps_the_weights(how, rng):
+    X, y = rng.normal(size=(800, 3)), np.arange(800) % 10 == 0
+    if how == "frozen":
+        plain = RandomForestClassifier(20, class_weight="balanced", random_state=0)
+        model = CredalEnsembleClassifier(FrozenEstimator(plain.fit(X, y)))
+        model.fit(rng.normal(size=(800, 3)), y)
+    elif how == "rows":
+        model = Forest(20, random_state=0).fit(X, y, np.where(y, 9, 1))
+    else:
+        model = Forest(20, class_weight=how, random_state=0).fit(X, y)
+    proba = model.predict_proba(rng.normal(size=(500, 3)))
+    assert proba[:, 1].mean() == pytest.approx(0.5, abs=0.07)
+
+
+@pytest.mark.parametrize("weight", [0.01, 1000])
+def test_weights_add_no_evidence(data, weight):
+    X, y, X_new = data
+    model = Forest(10, bootstrap=False, max_depth=3, random_state=0)
+    expected = model.fit(X, y).predict_interval(X_new)
+    model.fit(X, y, np.full(200, weight))
+    assert_allclose(model.predict_interval(X_new), expected, atol=0.02)
+
+
+@pytest.mark.parametrize("smoothing", ["auto", 1])
+def test_the_center_stays_monotone(smoothing, rng):
+    X, y, _ = draw(rng, 400)
+    model = Forest(10, smoothing=smoothing, monotonic_cst=[1, -1, 0, 0], random_state=0)
+    model.fit(X, y)
+    for column, sign in (0, 1), (1, -1):
+        lines = X[:30].repeat(60, axis=0)
+        lines[:, column] = np.tile(np.linspace(-3, 3, 60), 30)
+        steps = sign * np.diff(model.predict_proba(lines)[:, 1].reshape(30, 60))
+        assert steps.min() > -1e-12
+        assert steps.sum(axis=1).mean() > 0.2
+
+
+@pytest.mark.parametrize("bootstrap", [True, False])
+@pytest.mark.parametrize("n_trees", [1, 20])
+@pytest.mark.parametrize("y", [[0, 1], [0, 0], [0, 0, 0, 1], [0, 1, 2, 2, 2]])
+def test_tiny_tables_give_wide_finite_intervals(y, n_trees, bootstrap):
+    X = np.arange(len(y))[:, None]
+    model = Forest(n_trees, bootstrap=bootstrap, random_state=0).fit(X, y)
+    credal = model.predict_credal(X)
+    assert ((credal.lower <= credal.center) & (credal.center <= credal.upper)).all()
+    assert len(set(y)) == 1 or (credal.upper - credal.lower).max(axis=1).min() > 0.5
+
+
+def test_sparse_rows_and_gaps(data):
+    X, y, X_new = (values.clip(0) for values in data)
+    model = Forest(8, random_state=0)
+    dense = model.fit(X, y).predict_interval(X_new)
+    assert_array_equal(model.predict_interval(sparse.csr_array(X_new)), dense)
+    assert model.fit(sparse.csc_array(X), y).score(X, y) > 0.7
+    assert model.fit(np.where(X > 2, np.nan, X), y).score(X, y) > 0.6
+
+
+def test_alpha_scales_the_half_width(data):
+    X, y, X_new = data
+
+    def half_widths(alpha):
+        credal = (
+            Forest(20, alpha=alpha, random_state=0).fit(X, y == 0).predict_credal(X_new)
+        )
+        angles = np.arcsin(np.sqrt([credal.lower, credal.center]))
+        return np.diff(angles.max(axis=2), axis=0)[0, credal.lower.max(axis=1) > 0.5]
+
+    assert_allclose(half_widths(1), 0, atol=1e-7)
+    assert_allclose(half_widths(0.15**0.25).min(), half_widths(0.15).min() / 2)
+
+
+def test_it_is_a_drop_in_of_nearly_the_papers_size(data):
+    X, y, X_new = data
+    model, plain = Forest(5, random_state=0), RandomForestClassifier(5, random_state=0)
+    assert not hasattr(model, "estimators_")
+    model.fit(X, y), plain.fit(X, y)
+    assert_array_equal(model.apply(X_new), plain.apply(X_new))
+    assert (model.decision_path(X_new)[0] != plain.decision_path(X_new)[0]).nnz == 0
+    paper = Forest(5, credal_set="prior", random_state=0).fit(X, y)
+    assert len(pickle.dumps(model)) < 1.05 * len(pickle.dumps(paper))
+
+
+@pytest.mark.parametrize("frozen", [False, True])
+def test_the_stack_holds_the_truth_too(frozen, rng, small_members):
+    def truth(X):
+        return expit(2 * np.sin(2 * X[:, 0]) + X[:, 1])
+
+    (X, y, _), (X_test, _, p) = draw(rng, 700, truth), draw(rng, 500, truth)
+    members = None
+    if frozen:
+        boosting = HistGradientBoostingClassifier(max_iter=30)
+        members = [
+            ("trained", FrozenEstimator(boosting.fit(*draw(rng, 700, truth)[:2])))
+        ]
+    model = CredalStackingClassifier(members, random_state=0).fit(X, y)
+    held, width = held_and_width(model, X_test, p)
+    assert held > 0.8
+    assert width < 0.45
