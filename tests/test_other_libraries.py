@@ -14,7 +14,8 @@ from sklearn.base import clone
 from sklearn.feature_selection import SelectFromModel
 from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import LogisticRegression
-from sklearn.model_selection import GridSearchCV
+from sklearn.metrics import make_scorer, recall_score
+from sklearn.model_selection import GridSearchCV, TunedThresholdClassifierCV
 from sklearn.pipeline import Pipeline, make_pipeline
 
 from credal_sklearn import (
@@ -220,13 +221,44 @@ def test_a_grid_that_names_classes_is_shown_no_ranks(population):
         SelectiveClassifier(search).fit(X, y + 1)
 
 
-def test_a_search_that_scores_class_one_is_shown_no_ranks(population):
+@pytest.mark.parametrize(
+    "scoring",
+    [
+        "recall",
+        make_scorer(recall_score),
+        {"it": make_scorer(recall_score), "a": "roc_auc"},
+    ],
+)
+def test_a_search_scores_the_labels_that_were_given(population, scoring):
+    X, y = population[0][:400], np.where(np.arange(400) % 8 == 0, 1, 2)
+    refit = "it" if isinstance(scoring, dict) else True
+    search = GridSearchCV(MODELS["xgboost"], {"max_depth": [2]}, cv=2)
+    model = SelectiveClassifier(clone(search).set_params(scoring=scoring, refit=refit))
+    search.set_params(scoring=make_scorer(recall_score, pos_label=0)).fit(X, y - 1)
+    assert model.fit(X, y).estimator_.estimator_.best_score_ == search.best_score_ < 0.5
+
+
+def test_a_tuned_threshold_with_a_scorer_is_shown_no_ranks(population):
     X, y, _ = table(population, "xgboost", 2)
-    search = GridSearchCV(MODELS["xgboost"], {"max_depth": [2]}, scoring="recall", cv=2)
+    tuned = TunedThresholdClassifierCV(
+        MODELS["xgboost"], scoring=make_scorer(recall_score)
+    )
     with pytest.raises(ValueError, match="Invalid classes"):
-        SelectiveClassifier(search).fit(X, y + 1)
-    search.set_params(scoring="accuracy")
-    assert SelectiveClassifier(search).fit(X, y + 1).classes_.tolist() == [1, 2]
+        SelectiveClassifier(tuned).fit(X, y + 1)
+
+
+@each(["lightgbm", "xgboost", "catboost"])
+def test_a_boosters_training_rows_are_refused_and_fresh_ones_are_not(population, name):
+    X, y = population[0], (population[1] == 0).astype(int)
+    frozen = FrozenEstimator(clone(MODELS[name]).fit(X[:1000], y[:1000]))
+    model = SelectiveClassifier(frozen, risk=0.3)
+    with pytest.raises(ValueError, match="trees were grown on the calibration rows"):
+        model.fit(X[999::-1], y[999::-1])
+    with pytest.raises(ValueError, match="trees were grown on the calibration rows"):
+        policies.Risk(0.3).fit(predict_details(frozen, X[:1000]), y[:1000])
+    for start in range(1000, 6000, 1000):
+        rows = slice(start, start + 1000)
+        assert model.fit(X[rows], y[rows]).certificate_["exact"]
 
 
 def test_a_budget_takes_lightgbms_logged_probabilities(population):

@@ -154,10 +154,9 @@ def _pieces(X: Data, as_printed: bool = False) -> Iterator[tuple[slice, slice, A
 def _own_values(column: Data) -> Any:
     """Convert a table of one column; NumPy would fill or alter categories with gaps."""
     series = as_series(column)
-    is_category = series is not None and series.dtype == nw.Categorical
-    return (
-        as_objects(series) if series is not None and is_category else np.asarray(column)
-    )
+    if series is not None and series.dtype in (nw.Categorical, nw.Enum):
+        return as_objects(series)
+    return np.asarray(column)
 
 
 def _column_codes(values: Any, as_printed: bool) -> Ints:

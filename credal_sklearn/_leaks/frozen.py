@@ -80,11 +80,11 @@ def _find_in_fingerprints(model: Estimator, X: Data, rows: Ints) -> Leak | None:
         if match.chance < min(chance, SEEN):
             n_found, n_checked, chance = match
     if chance >= SEEN and holds_all(fingerprints, hashes):
-        return Leak(f"all of the {name}'s training rows are among them", True)
+        return Leak(f"all of the frozen {name}'s training rows are among them", True)
     if chance >= DOUBTFUL:
         return None
     finding = (
-        f"the {name} was fitted on {n_found} of the {n_checked} checked, which "
+        f"the frozen {name} was fitted on {n_found} of the {n_checked} checked, which "
         "its own share of repeated rows does not explain"
     )
     return Leak(finding, chance < SEEN)
@@ -96,7 +96,9 @@ def _find_in_trees(
     """Look for the traces that training rows leave in any library's trees."""
     if not hasattr(model, "classes_") or isinstance(model, Pipeline):
         return None
-    finding = f"the {type(model).__name__}'s trees were grown on these rows"
+    finding = (
+        f"the frozen {type(model).__name__}'s trees were grown on the calibration rows"
+    )
     if _grew_on_all(model, X, y, rows):
         return Leak(finding, True)
     X, truth = take_rows(X, rows), _label_columns(model, y, rows)

@@ -216,8 +216,8 @@ def _unit_of(cell: Any) -> str | None:
 
 def as_time(cell: Any) -> datetime | timedelta | None:
     """Convert a time or its ISO text; a time of day becomes the time since midnight."""
-    if isinstance(cell, str):
-        text = cell.strip()
+    if not isinstance(cell, date | time | timedelta | np.datetime64 | np.timedelta64):
+        text = str(cell).strip()  # pandas' periods print as ISO text
         text = f"{text}-01" if _ISO_MONTH.fullmatch(text) else text
         if text[4:5] != "-" and text[2:3] != ":" and text[8:9] != "T":
             return None  # Python would also read "12" and "20200101".

@@ -10,10 +10,10 @@ from typing import NamedTuple, TypedDict
 import numpy as np
 from scipy.special import log_softmax, softmax
 
-from .._utils.arrays import mix_rows, sum_moments
+from .._utils.arrays import blocks, mix_rows, sum_moments
 from .._utils.typing import Floats, Ints
 from ..sets import ProbabilityIntervals
-from ..sets._intervals import NORMAL_QUANTILE, alpha_scale, arcsine_intervals
+from ..sets._intervals import NORMAL_QUANTILE, alpha_scale, arcsine_bounds
 from ._held_out import HeldOut
 from ._smoothing import Nodes
 
@@ -115,6 +115,17 @@ def predict_center(
 
 def predict_sets(calibration: Calibration, leaves: Ints) -> ProbabilityIntervals:
     """Build the intervals of rows that reach these (n, M) leaves."""
+    lower, upper, center = np.empty((3, len(leaves), len(calibration["biases"])))
+    for rows in blocks(len(leaves), 8 * center.shape[1]):  # They stay in the cache.
+        center[rows], half_widths = _center_and_half_widths(calibration, leaves[rows])
+        lower[rows], upper[rows] = arcsine_bounds(center[rows], half_widths)
+    return ProbabilityIntervals._from_checked(lower, upper, center)
+
+
+def _center_and_half_widths(
+    calibration: Calibration, leaves: Ints
+) -> tuple[Floats, Floats]:
+    """Compute the (n, K) centres, and their half-widths on the scale arcsin √p."""
     moments = sum_moments(calibration["table"], leaves)
     moments /= leaves.shape[1]
     means, row_weight = moments[0, :, :-1].copy(), moments[0, :, -1:]
@@ -128,7 +139,7 @@ def predict_sets(calibration: Calibration, leaves: Ints) -> ProbabilityIntervals
     squares = calibration["spread_weight"] * variance + calibration["floor"]
     # Trees may all agree on a leaf of n rows, whose share still has the variance 1/4n.
     squares += calibration["leaf_weight"] / 4 * row_weight
-    return arcsine_intervals(center, np.sqrt(squares))
+    return center, np.sqrt(squares)
 
 
 def _recalibrate(calibration: Calibration, means: Floats) -> Floats:

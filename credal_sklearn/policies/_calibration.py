@@ -220,12 +220,13 @@ def check_rows_are_new(rows: Calibration, promise: str) -> list[str]:
     """Refuse rows that the model was trained on; give a caveat if that is in doubt."""
     if (leak := rows.predictions._find_leak(rows.y)) is None:
         return []
+    finding = leak.finding.replace("frozen ", "")
     if leak.is_certain:
         raise ValueError(
             f"{promise} cannot be promised: the calibration rows are not new: "
-            f"{leak.finding}. Give other rows."
+            f"{finding}. Give other rows."
         )
-    warn_caller(caveat := f"Some calibration rows may not be new: {leak.finding}.")
+    warn_caller(caveat := f"Some calibration rows may not be new: {finding}.")
     return [caveat]
 
 

@@ -203,7 +203,7 @@ def _workload(entries: Mapping[str, Any]) -> list[str]:
 
 
 def _rule(entries: Mapping[str, Any]) -> list[str]:
-    """Name the model, the score and the limits, in a certificate that has a workload."""
+    """Name the model, the score and the limits, if there is a workload."""
     if "workload" not in entries:
         return []
     model = [f"The model is {entries['model']}."] if entries.get("model") else []
@@ -211,7 +211,7 @@ def _rule(entries: Mapping[str, Any]) -> list[str]:
 
 
 def _limits(entries: Mapping[str, Any]) -> list[str]:
-    """Give a sentence on each threshold or floor, those of the policies inside first."""
+    """Give a sentence on each threshold or floor, the inner policies' first."""
     inner = [entries.get("policy"), *(entries.get("policies") or [])]
     sentences = [
         s for held in inner if isinstance(held, Mapping) for s in _limits(held)

@@ -109,8 +109,8 @@ def fit_floors(
     if spare and rank_ties_on is not None:
         affinity = learn_affinity(rank_ties_on, least)
         for place, n_spare in spare.items():
-            cell = cells[place].rows
-            tied = affinity[found.columns[cell], rows.truth[cell]][own[cell] == least]
+            part = cells[place].rows
+            tied = affinity[found.columns[part], rows.truth[part]][own[part] == least]
             min_affinities[place] = np.sort(tied)[n_spare]
             n_missed[place] += np.count_nonzero(tied < min_affinities[place])
     sizes = np.array([cell.size for cell in cells])

@@ -104,7 +104,7 @@ def define_score(policy: Estimator) -> str:
     """Say in words how the score that the policy was fitted on is computed."""
     name = score_of(policy)
     if name == "total_predictive" and policy._on_sets is False:
-        return "p2 / (p1 + p2), for the probabilities p1 of the label and p2 of its strongest rival"
+        return "the strongest rival's probability, over its sum with the label's"
     if name in _DEFINITIONS:
         return _DEFINITIONS[name]
     if name is None:

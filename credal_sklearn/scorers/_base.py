@@ -1,5 +1,6 @@
 """What the scorers share: fitting a classifier, and out-of-fold values."""
 
+import inspect
 from numbers import Integral
 from typing import Any, Self
 
@@ -152,8 +153,12 @@ class BaseScorer(VersionedMixin, TransformerMixin, BaseEstimator):
         self.estimator_ = model
         copy_input_attributes(model, self, sample.X)
         self._learn(sample)
-        if self._is_unnamed():  # Only scoring a row shows how many columns there are.
-            self._n_scores: int = self._scores(take_rows(sample.X, slice(1))).shape[1]
+        if self._is_unnamed():  # Only scoring rows shows how many columns there are.
+            # Unwrapped, since set_output would ask for the names that are not yet
+            # known.
+            transform = inspect.unwrap(type(self).transform)
+            scores = np.asarray(transform(self, take_rows(sample.X, slice(2))))
+            self._n_scores: int = scores.reshape(len(scores), -1).shape[1]
         return self
 
     def _fit(self, sample: Sample) -> Self:

@@ -67,8 +67,8 @@ def calibrate(
     if isinstance(parts.model, FrozenEstimator):
         known = classes_of(parts.model)
     sizing = Sizing(policy, sample, segments, known)
-    are_too_few = cv is None and parts.learns and sizing.warn_if_hopeless()
     splits = choose_splits(parts, sample, cv, policy, sizing)
+    are_too_few = cv is None and parts.learns and sizing.warn_if_hopeless()
     trained_on = splits if parts.learns else []
     check_groups(sample, trained_on, promise)
 

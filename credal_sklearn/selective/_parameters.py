@@ -93,7 +93,7 @@ def _copy_policy(selective: Estimator) -> Policy:
 
 
 def choose_uncertainty(selective: Estimator) -> Any:
-    """Resolve ``uncertainty=None``: a frozen policy brings the score it was fitted on."""
+    """Resolve ``uncertainty=None``: a frozen policy brings its own score."""
     if selective.uncertainty is not None:
         return selective.uncertainty
     policy = thaw(selective.policy)

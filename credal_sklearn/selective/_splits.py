@@ -99,7 +99,8 @@ class Sizing:
         if problems:
             in_all = ""
             if growth:
-                in_all = f" That is about {ceil(growth * len(self.truth))} rows given to fit."
+                n_rows = ceil(growth * len(self.truth))
+                in_all = f" That is about {n_rows} rows given to fit."
             warn_caller(
                 f"{promise}: {first_few(problems, '; ')}.{in_all} The model abstains "
                 "wherever the promise is at stake."

@@ -129,9 +129,14 @@ class ProbabilityIntervals(CredalSet):
 
     @classmethod
     def _from_points(cls, proba: Floats) -> Self:
-        """Sets of one distribution each, from an array that is checked and ours."""
+        """Make sets of one distribution each, from a checked array that is ours."""
+        return cls._from_checked(proba, proba, proba)
+
+    @classmethod
+    def _from_checked(cls, lower: Floats, upper: Floats, center: Floats) -> Self:
+        """Keep arrays that are ours, and are valid and tight by construction."""
         credal = cls.__new__(cls)
-        credal._hold(proba, proba, proba)
+        credal._hold(lower, upper, center)
         return credal
 
     @property
@@ -217,10 +222,11 @@ def alpha_scale(alpha: float) -> float:
     return float(np.log(alpha) / np.log(DEFAULT_ALPHA))
 
 
-def arcsine_intervals(center: Floats, half_widths: Floats) -> ProbabilityIntervals:
+def arcsine_bounds(center: Floats, half_widths: Floats) -> tuple[Floats, Floats]:
     """Widen each probability on the scale arcsin √p, where a share's noise is even.
 
-    center: (n, K) distributions, which the sets keep; half_widths: (n, K), or (n, 1).
+    center: (n, K) distributions; half_widths: (n, K), or (n, 1). The lower and the
+    upper bounds are tight, and hold the centre.
     """
     # With sin²θ = center, sin²(θ ± h) follows from tan h by the addition formulas.
     slope = np.tan(np.minimum(half_widths, np.pi / 2))
@@ -228,9 +234,7 @@ def arcsine_intervals(center: Floats, half_widths: Floats) -> ProbabilityInterva
     lower = np.maximum(sine - slope * cosine, 0) ** 2 * scale
     upper = 1 - np.maximum(cosine - slope * sine, 0) ** 2 * scale
     lower, upper = _tighten(lower, upper)
-    credal = ProbabilityIntervals.__new__(ProbabilityIntervals)
-    credal._hold(np.minimum(lower, center), np.maximum(upper, center), center)
-    return credal
+    return np.minimum(lower, center), np.maximum(upper, center)
 
 
 class LogOddsIntervals(ProbabilityIntervals):

@@ -94,3 +94,36 @@ def test_a_pickle_holds_nothing_compiled_or_packed(model, data, on_both_paths):
 
     compiled, plain = on_both_paths(store)
     assert compiled == plain
+
+
+def test_the_cache_tells_numbas_settings_apart(compiled, monkeypatch):
+    from numba import config
+
+    from credal_sklearn._compiled import jit
+
+    usual = jit.target()
+    monkeypatch.setattr(config, "OPT", type(config.OPT)(0))
+    assert jit.target() != usual
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
+def test_a_fork_waits_for_a_thread_that_is_compiling():
+    code = """
+import os, signal, threading, time
+from credal_sklearn._compiled import choice
+
+def compile_slowly():
+    with choice._lock:
+        started.set()
+        time.sleep(0.3)
+
+started = threading.Event()
+threading.Thread(target=compile_slowly).start()
+started.wait()
+if not os.fork():
+    signal.alarm(5)
+    with choice._lock:
+        os._exit(0)
+raise SystemExit(os.wait()[1] != 0)
+"""
+    subprocess.run([sys.executable, "-c", code], check=True)

@@ -26,7 +26,7 @@ from credal_sklearn import (
 )
 from credal_sklearn import CredalRandomForestClassifier as Forest
 from credal_sklearn.ensemble._smoothing import Nodes
-from credal_sklearn.sets._intervals import arcsine_intervals
+from credal_sklearn.sets._intervals import arcsine_bounds
 
 
 def draw(rng, n_rows, truth=lambda X: expit(1.5 * X[:, 0] - X[:, 1])):
@@ -82,10 +82,10 @@ def test_a_number_is_plain_laplace_smoothing():
 
 def test_the_bounds_are_those_of_the_arcsine_scale(rng):
     p, half = rng.random(200), rng.exponential(0.5, 200)
-    credal = arcsine_intervals(np.c_[1 - p, p], half[:, None])
+    lower, upper = arcsine_bounds(np.c_[1 - p, p], half[:, None])
     angles = np.arcsin(np.sqrt(p))[:, None] + np.c_[-half, half]
     expected = np.sin(angles.clip(0, np.pi / 2)) ** 2
-    assert_allclose(np.c_[credal.lower[:, 1], credal.upper[:, 1]], expected, atol=1e-12)
+    assert_allclose(np.c_[lower[:, 1], upper[:, 1]], expected, atol=1e-12)
 
 
 def test_which_set_auto_is(data):
@@ -103,7 +103,7 @@ def test_which_set_auto_is(data):
     "ensemble",
     [
         RandomForestClassifier(50),
-        RandomForestClassifier(50, max_samples=0.3),
+        RandomForestClassifier(50, max_samples=0.7),
         ExtraTreesClassifier(30),
         BaggingClassifier(None, 30, max_features=3),
     ],

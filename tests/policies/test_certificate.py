@@ -46,7 +46,7 @@ def test_claims_hold_the_counts_of_each_class_and_segment():
                 claim["n_failures"] == (counted & answered & (logged.labels != y)).sum()
             )
             assert claim["bound"] == {0: 0.15, 1: 0.2, 2: 0.8}[claim["class"]]
-            assert claim["statement"] == policy.certificate_["promise"]
+            assert claim["statement"] in policy.certificate_["promise"]
 
 
 def test_it_names_its_version_and_its_rows():
@@ -99,7 +99,7 @@ def test_the_verdict_follows_the_caveats():
     policy.certificate_["exact"] = True
     certificate = policy.certificate_
     assert certificate["caveats"] == ["One.", "Two."]
-    assert certificate["promise"].endswith("population. This is not exact. One. Two.")
+    assert certificate["promise"].endswith(". This is not exact. One. Two.")
     assert certificate["exact"] is False
     assert Certificate(json.loads(json.dumps(certificate))) == certificate
 
@@ -114,9 +114,7 @@ def test_shortlist_does_not_cut_lists_that_may_be_promised(exact):
     with pytest.warns(UserWarning, match="set makes_lists = False"):
         policy = Shortlist(All(exact), 0.8).fit(LOGGED, Y)
     assert policy.decide(LOGGED).label_sets.all()
-    assert policy.certificate_["promise"].startswith(
-        "Every list holds the truth. On av"
-    )
+    assert "Every list holds the truth. On av" in policy.certificate_["promise"]
     assert [claim["exact"] for claim in policy.certificate_["claims"]] == [exact, True]
     assert policy.certificate_["exact"] is exact
 

@@ -168,9 +168,9 @@ def test_labels_that_no_list_can_hold():
 def test_a_good_model_gets_short_lists_from_borrowed_rows():
     rare = Threshold(np.quantile(LOGGED.uncertainty, 0.98))
     with pytest.warns(UserWarning, match="it takes 19.* set borrow"):
-        whole = Shortlist(rare).fit(LOGGED[:300], Y[:300])
+        whole = Shortlist(rare, borrow=False).fit(LOGGED[:300], Y[:300])
     assert whole.min_proba_ == 0
-    policy, misses = Shortlist(rare, borrow=True), []
+    policy, misses = Shortlist(rare), []
     for d in calibrations(policy, LOGGED, Y, 300, 30):
         assert d.label_sets[d.abstained].sum(axis=1).min() >= 2
         misses.append((d.abstained & ~d.label_sets[ROWS, Y]).mean())

@@ -161,7 +161,7 @@ def make_logs(X):
 
 
 def make_frozen_choice(forest):
-    X, y = make_blobs(400, 3, cluster_std=3, random_state=0)
+    X, y = (part[-400:] for part in make_blobs(3000, 3, cluster_std=3, random_state=0))
     menu = policies.RiskMenu([0.4, 0.5]).fit(cs.predict_details(forest, X), y)
     frozen = FrozenEstimator(forest), FrozenEstimator(menu.choose(0.5))
     return cs.SelectiveClassifier(frozen[0], policy=frozen[1]).fit(X[:20], y[:20])

@@ -58,6 +58,9 @@ def test_a_threshold_that_was_changed_before_storing():
 
 def test_lists_around_a_promise_keep_both_claims():
     lists = Shortlist(Risk(0.15), 0.8).fit(LOGGED, Y)
+    for policy in lists, lists.policy_:  # 0.2.0 recorded no workload.
+        entries = {k: v for k, v in policy.certificate_.items() if k != "workload"}
+        vars(policy)["certificate_"] = Certificate(entries)
     opened = as_stored(lists, policy_=as_stored(lists.policy_)).certificate_
     for key in "promise", "exact":
         assert opened[key] == lists.certificate_[key]

@@ -80,7 +80,7 @@ def test_mistakes_in_a_subclass_are_named(data):
             return batch.proba.sum()
 
     with pytest.raises(
-        ValueError, match="Total.score_batch must score each of the 200"
+        ValueError, match="Total.score_batch must score each of the 2 rows"
     ):
         Total(GaussianNB()).fit_transform(*data[:2])
     with pytest.raises(NotImplementedError, match="must implement score_batch"):
@@ -95,3 +95,13 @@ def test_a_subclass_with_its_own_fit_is_told_to_write_learn(data):
     for fit in Old().fit_transform, SelectiveClassifier(uncertainty=Old()).fit:
         with pytest.raises(TypeError, match="Old must not define fit. Write learn"):
             fit(*data[:2])
+
+
+def test_each_column_of_a_users_scorer_gets_a_name(data):
+    class Ends(BaseScorer):
+        def score_batch(self, batch):
+            return np.c_[batch.proba.min(axis=1), batch.proba.max(axis=1)]
+
+    scorer = Ends(GaussianNB()).set_output(transform="pandas")
+    assert list(scorer.fit_transform(*data[:2]).columns) == ["Ends0", "Ends1"]
+    assert scorer.score_name == "Ends"

@@ -209,10 +209,16 @@ def test_one_score_under_two_names(rows):
         model.fitted_policy_.decide(Predictions.from_proba(model.predict_proba(X)))
 
 
+def as_logged(found):
+    """The same predictions, with nothing that tells where they came from."""
+    fields = found.classes, found.labels, found.uncertainty
+    return Predictions(*fields, score_name=found.score_name)
+
+
 def test_a_frozen_policy_is_held_against_the_rows_that_it_is_given(rows, frozen):
     X, y = rows
     forest = FrozenEstimator(CredalRandomForestClassifier(3, random_state=0).fit(X, y))
-    leaked = Risk(0.05).fit(predict_details(forest, X), y)
+    leaked = Risk(0.05).fit(as_logged(predict_details(forest, X)), y)
     with pytest.raises(ValueError, match="the calibration rows are not new"):
         fit(rows, FrozenEstimator(leaked), forest)
     other = FrozenEstimator(GaussianNB().fit(X, (y + 1) % 3))
@@ -235,7 +241,7 @@ def test_an_edit_of_a_certificate_does_not_reach_the_model(rows):
 def test_a_frozen_promise_for_groups_is_held_against_the_rows_too(rows, frozen):
     (X, y), groups = rows, np.arange(3000) // 2
     forest = FrozenEstimator(CredalRandomForestClassifier(3, random_state=0).fit(X, y))
-    leaked = Risk(0.05).fit(predict_details(forest, X), y, groups=groups)
+    leaked = Risk(0.05).fit(as_logged(predict_details(forest, X)), y, groups=groups)
     with pytest.raises(ValueError, match="the calibration rows are not new"):
         fit(rows, FrozenEstimator(leaked), forest, groups)
     policy = FrozenEstimator(

@@ -124,7 +124,7 @@ def test_a_promise_about_true_classes_holds_out_a_share_of_each(population):
     X, y = population[0][:1000], np.arange(1000) < 40
     for seed in range(3):
         model = SelectiveClassifier(GaussianNB(), policy=Recall(0.6), random_state=seed)
-        assert model.fit(X, y).estimator_.class_count_.tolist() == [672, 28]
+        assert model.fit(X, y).estimator_.class_count_.tolist() == [624, 26]
 
 
 def test_a_promise_from_folds_is_not_exact(data):
@@ -171,7 +171,7 @@ def test_a_fixed_threshold_knows_every_segment(data, hold):
         ({"policy": "risk"}, "policy must be an instance"),
         ({"policy": RiskMenu([0.1])}, r"Give FrozenEstimator\(menu.choose"),
         ({"policy": Risk(0.1), "risk": 0.1}, "got risk and policy"),
-        ({"policy": Risk(0.1), "confidence": 0.99}, "Set them on the policy"),
+        ({"policy": Risk(0.1), "confidence": 0.99}, "Set .* on the policy"),
         ({"policy": Recall(95)}, "recall"),
         ({"coverage": 0.5, "segment_by": "region"}, "'region', and X has 6 unnamed"),
         ({"coverage": 0.5, "segment_by": 6}, "segment_by must be"),

@@ -122,6 +122,8 @@ def test_too_few_rows_say_how_many_it_takes():
         "caveats": [],
         "classes": [0, 1, 2],
         "score": "FunctionTransformer",
+        "model": "Scripted",
+        "workload": {"n_rows": 45, "n_answered": 45},
         "risk": 0.05,
         "confidence": 0.9,
         "threshold": 44,
@@ -212,7 +214,7 @@ def test_a_class_that_only_the_calibration_rows_have(data):
 def test_the_warning_counts_the_rows_that_fit_needs():
     y = np.arange(50) % 2
     with pytest.warns(UserWarning, match="45 rows to calibrate on, or 150 rows given"):
-        SelectiveClassifier(CredalRandomForestClassifier(5), risk=0.05).fit(
+        SelectiveClassifier(CredalRandomForestClassifier(5), risk=0.05, cv=0.3).fit(
             y[:, None], y
         )
 

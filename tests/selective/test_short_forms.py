@@ -3,7 +3,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from credal_sklearn import CredalRandomForestClassifier, SelectiveClassifier
-from tests.selective.test_risk import calibrate
+from tests.selective.test_risk_promise import calibrate
 
 
 @pytest.mark.parametrize(

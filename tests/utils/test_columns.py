@@ -162,7 +162,7 @@ def test_equal_numbers_are_one_segment_and_text_for_them_is_an_error():
         return Predictions.from_confidence(np.ones(len(segments)), segments=[*segments])
 
     policy = Coverage(1).fit(rows(1, 2.5), [True, True])
-    same = rows(Decimal(1), 1.0, np.int8(1), Decimal("2.50"), 3, None)
+    same = rows(Decimal(1), 1.0, True, Decimal("2.50"), 3, None)
     assert policy.decide(same).abstained.tolist() == [False] * 4 + [True] * 2
     for fitted, given in [
         ((1, 2), "1"),

@@ -19,7 +19,7 @@ from ..._utils.frames import is_frame
 from ..._utils.typing import Data, Floats, Labels
 from ..._utils.validation import check_weights, encode_labels
 from ...sets import CredalSet, ProbabilityIntervals
-from ...sets._intervals import DEFAULT_ALPHA, alpha_scale, arcsine_intervals
+from ...sets._intervals import DEFAULT_ALPHA, alpha_scale, arcsine_bounds
 from .._calibrated import calibrate
 from .._held_out import hold_out
 from .folds import Plan
@@ -86,7 +86,8 @@ def widen(
     squares = dot((angles - dot(angles, shares)[..., None]) ** 2, shares)
     squares += widening["floor"] + widening["gap"] * 2 * np.sqrt(center * (1 - center))
     own = (_arcsine(credal.upper) - _arcsine(credal.lower)) / 2
-    return arcsine_intervals(center, np.sqrt(own**2 + alpha_scale(alpha) * squares))
+    bounds = arcsine_bounds(center, np.sqrt(own**2 + alpha_scale(alpha) * squares))
+    return ProbabilityIntervals._from_checked(*bounds, center)
 
 
 def as_tree_input(X: Data) -> Any:

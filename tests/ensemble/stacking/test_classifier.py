@@ -235,7 +235,9 @@ def test_frozen_members_stay_as_they_are_and_keep_their_classes(population):
     rows = 300 + np.flatnonzero(y[300:600] < 2)
     for members in frozen, frozen + MEMBERS:
         model = stack(members).fit(X[rows], y[rows])
-        assert model.named_estimators_.forest.estimator is forest
+        kept = model.named_estimators_.forest
+        assert_array_equal(kept.predict_proba(X), forest.predict_proba(X))
+        assert kept.estimator is not forest  # Its owner may fit it again.
         assert_array_equal(model.classes_, [0, 1, 2])
     with pytest.raises(ValueError, match="'forest' cannot be weighed on these rows"):
         stack(frozen + MEMBERS).fit(X[:300], y[:300])

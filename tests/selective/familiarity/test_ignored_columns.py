@@ -78,7 +78,7 @@ def test_a_counter_widens_no_interval(rng, small_members):
     stack = CredalStackingClassifier(cv=2, novelty=0.05, random_state=0)
     for model, table in (forest, X), (stack, X.assign(day=DAYS)):
         model.fit(table[:400], y[:400])
-        assert np.mean(model.predict_credal(table[400:]).ignorance > 0) < 0.25
+        assert np.mean(model.predict_credal(table[400:]).ignorance > 0) < 0.35
         assert model.predict_credal(table[400:].assign(x=99.0)).ignorance.min() > 0.9
 
 

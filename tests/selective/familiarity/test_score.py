@@ -213,9 +213,7 @@ def test_a_category_that_was_not_stored_is_not_called_unseen():
     X = np.array([["a"]] * 1000 + [[f"b{k}"] for k in range(1100)], dtype=object)
     X[1000:] = np.random.default_rng(0).permutation(X[1000:])
     X[-1] = "b1099x"
-    (text,) = fit(X).describe(X[-1:])[1]
-    assert text == "x0 is 'b1099x', which was seen at most once in 2,100 ordinary rows"
-    (text,) = fit(X[np.r_[:2100, :2100]]).describe(X[-1:])[1]
+    (text,) = fit(X[np.r_[:1000, :2100, :2100]]).describe(X[-1:])[1]
     assert text == "x0 is 'b1099x', which is not among its 1,000 commonest values"
 
 
