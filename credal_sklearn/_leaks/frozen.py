@@ -1,5 +1,6 @@
 """Finding a frozen part of a model that has learned from the rows it is given."""
 
+import warnings
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -62,12 +63,15 @@ def find_leak(
     With ``is_frozen``, that is every part. Without ``y``, fewer kinds of leak show.
     """
     rows = np.arange(count_rows(X)) if rows is None else np.unique(rows)
-    leaks = [
-        _find_in_trees(part, X_part, y, rows)
-        if fingerprints_of(part) is None
-        else _find_in_fingerprints(part, X_part, rows)
-        for part, X_part in frozen_parts(model, X, is_frozen)
-    ]
+    with warnings.catch_warnings():
+        # An ensemble may have shown its members an array in place of a data frame.
+        warnings.filterwarnings("ignore", "X has feature names")
+        leaks = [
+            _find_in_trees(part, X_part, y, rows)
+            if fingerprints_of(part) is None
+            else _find_in_fingerprints(part, X_part, rows)
+            for part, X_part in frozen_parts(model, X, is_frozen)
+        ]
     return max(filter(None, leaks), key=lambda leak: leak.is_certain, default=None)
 
 

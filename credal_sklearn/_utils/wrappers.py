@@ -5,7 +5,7 @@ from copy import deepcopy
 from typing import Any
 
 import numpy as np
-from sklearn.base import clone
+from sklearn.base import BaseEstimator, clone
 from sklearn.feature_selection import RFE
 from sklearn.frozen import FrozenEstimator
 from sklearn.multiclass import OneVsOneClassifier, OneVsRestClassifier
@@ -158,9 +158,26 @@ def own_copies(*parts: Any) -> tuple[tuple[Any, ...], list[str]]:
     Also give a caveat, for a certificate, if they cannot be copied.
     """
     try:
-        return deepcopy(parts), []
+        # FrozenEstimator passes on its model's __deepcopy__, as CatBoost has one, and
+        # would come out as that model, no longer frozen.
+        memo: dict[int, Any] = {}
+        for frozen in _frozen_within(parts, set()):
+            memo[id(frozen)] = FrozenEstimator(deepcopy(frozen.estimator, memo))
+        return deepcopy(parts, memo), []
     except TypeError as error:  # such as for an open session of ONNX Runtime
         return parts, [
             f"The model could not be copied ({error}), so a later change to it would "
             f"go unnoticed. Give it a __deepcopy__."
         ]
+
+
+def _frozen_within(value: Any, seen: set[int]) -> Iterator[FrozenEstimator]:
+    """Yield each ``FrozenEstimator`` in nested estimators, the innermost first."""
+    if id(value) in seen or not isinstance(value, BaseEstimator | list | tuple | dict):
+        return
+    seen.add(id(value))
+    items = vars(value) if isinstance(value, BaseEstimator) else value
+    for item in items.values() if isinstance(items, dict) else items:
+        yield from _frozen_within(item, seen)
+    if isinstance(value, FrozenEstimator):
+        yield value

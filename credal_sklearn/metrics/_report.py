@@ -33,6 +33,7 @@ def selective_report(
     abstained: ArrayLike,
     *,
     segments: ArrayLike | None = None,
+    sample_weight: ArrayLike | None = None,
     confidence: float = 0.95,
     output_dict: bool = False,
 ) -> str | dict[str, Any]:
@@ -53,6 +54,10 @@ def selective_report(
         As ``predict_abstention`` returns it.
     segments : array-like of shape (n_rows,), default=None
         The segment of each row, to report each one and its true classes.
+    sample_weight : array-like of shape (n_rows,), default=None
+        How many rows each stands for. For the labelled rows of a review log, give
+        ``1 / label_probability``: without it, the report is mostly of referred rows.
+        Counts are then weighted, and the intervals are cautious and not exact.
     confidence : float, default=0.95
         The level of the interval beside each rate. It is exact (Clopper and Pearson's)
         for each rate alone, if the rows are an independent, even sample that played no
@@ -111,21 +116,25 @@ def selective_report(
         for values in (truth, guesses)
     )
 
+    weights = check_weights(sample_weight, len(truth))
+    unit = None if sample_weight is None else float(weights.max())
+
     def summarize(codes: Ints, n_codes: int) -> list[dict[str, Any]]:
         masks = slice(None), accepted, accepted & (true != guessed)
-        counts = (np.bincount(codes[m], minlength=n_codes).tolist() for m in masks)
-        return list(map(partial(_entry, confidence=confidence), *counts))
+        counts = (np.bincount(codes[m], weights[m], n_codes).tolist() for m in masks)
+        return [*map(partial(_entry, unit=unit, confidence=confidence), *counts)]
 
     def by_truth(entries: list[dict[str, Any]]) -> dict[Any, dict[str, Any]]:
         return {
-            label: entry | _rate("missed", entry["errors"], entry["rows"], confidence)
+            label: entry
+            | _rate("missed", entry["errors"], entry["rows"], unit, confidence)
             for label, entry in zip(labels, entries, strict=True)
             if entry["rows"]
         }
 
     *by_guess, unknown = summarize(guessed, len(labels) + 1)
     if unknown["rows"]:
-        unsaid = {"rows": np.nan} | _rate("coverage", 0, 0, confidence)
+        unsaid = {"rows": np.nan} | _rate("coverage", 0, 0, unit, confidence)
         by_guess = [entry | unsaid for entry in by_guess]
     report: dict[str, Any] = {
         "overall": summarize(0 * true, 1)[0],
@@ -162,20 +171,32 @@ def _as_keys(labels: Labels) -> list[Any]:
 
 
 def _entry(
-    n_rows: int, n_accepted: int, n_errors: int, confidence: float
+    n_rows: float,
+    n_accepted: float,
+    n_errors: float,
+    unit: float | None,
+    confidence: float,
 ) -> dict[str, Any]:
+    if unit is None:
+        n_rows, n_accepted, n_errors = int(n_rows), int(n_accepted), int(n_errors)
     return (
         {"rows": n_rows, "accepted": n_accepted, "errors": n_errors}
-        | _rate("coverage", n_accepted, n_rows, confidence)
-        | _rate("error", n_errors, n_accepted, confidence)
+        | _rate("coverage", n_accepted, n_rows, unit, confidence)
+        | _rate("error", n_errors, n_accepted, unit, confidence)
     )
 
 
-def _rate(name: str, count: int, total: int, confidence: float) -> dict[str, float]:
-    """A share, with its exact interval."""
+def _rate(
+    name: str, count: float, total: float, unit: float | None, confidence: float
+) -> dict[str, float]:
+    """Give a share with its exact interval, or with weights a cautious one.
+
+    ``unit`` is the greatest weight. That much weight counts as one row of evidence.
+    """
+    count, total = count / (unit or 1), total / (unit or 1)
     rate = low = high = np.nan
     if total:
-        tail, rest = (1 - confidence) / 2, total - count
+        tail, rest = (1 - confidence) / 2, max(total - count, 0)
         rate = count / total
         low = float(betaincinv(count, rest + 1, tail)) if count else 0.0
         high = float(betaincinv(count + 1, rest, 1 - tail)) if rest else 1.0
@@ -192,7 +213,7 @@ def _format(report: dict[str, Any], confidence: float) -> str:
         return [_show(entry[name]), "-" if np.isnan(low) else ends]
 
     def line(name: str, entry: dict[str, Any]) -> list[str]:
-        counts = (_show(entry[key]) for key in header[:3])
+        counts = (f"{entry[key]:.0f}".replace("nan", "-") for key in header[:3])
         return [name, *counts, *rate(entry, "coverage"), *rate(entry, "error")]
 
     header = ["rows", "accepted", "errors", "coverage", interval, "error", interval]

@@ -1,11 +1,9 @@
 """After deployment: whom to review, and how many errors have been made."""
 
-from ._budget import ErrorBudget
-from ._queue import ReviewQueue, review_queue
-from ._risk import RiskMonitor
-from ._routing import Routing
-from ._sample import even_sample
-from ._shift import ShiftMonitor
+from ._budget.estimator import ErrorBudget
+from ._budget.routing import Routing
+from ._monitors import RiskMonitor, ShiftMonitor
+from ._review import ReviewQueue, even_sample, review_queue
 
 __all__ = [
     "ErrorBudget",

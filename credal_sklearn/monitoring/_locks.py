@@ -1,5 +1,6 @@
 """A lock for each object, kept outside it so that the object can still be stored."""
 
+import os
 from collections.abc import Callable
 from functools import wraps
 from threading import RLock
@@ -9,6 +10,9 @@ from weakref import WeakKeyDictionary
 MethodT = TypeVar("MethodT", bound=Callable[..., Any])
 
 _LOCKS: WeakKeyDictionary[Any, Any] = WeakKeyDictionary()
+# A child has none of its parent's other threads, so none would release their locks.
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_LOCKS.clear)
 
 
 def locked(method: MethodT) -> MethodT:

@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 
 
 class BudgetDisplay:
-    """A budget's bound on its errors against its line, over the share that it answers.
+    """A budget's bound on its errors or misses against its line, over its answers.
 
     Make one with `from_budget`.
 
@@ -35,6 +35,8 @@ class BudgetDisplay:
         The bound on the errors among the settled answers.
     allowed : array-like of shape (n_points,)
         The line that the budget aims to keep the bound under.
+    missed_class : scalar, default=None
+        The class whose missed rows the bound is on, if it is not on wrong answers.
 
     Attributes
     ----------
@@ -76,11 +78,13 @@ class BudgetDisplay:
         n_answered: ArrayLike,
         most_errors: ArrayLike,
         allowed: ArrayLike,
+        missed_class: Any = None,
     ) -> None:
         self.n_routed = n_routed
         self.n_answered = n_answered
         self.most_errors = most_errors
         self.allowed = allowed
+        self.missed_class = missed_class
 
     def plot(
         self,
@@ -111,8 +115,11 @@ class BudgetDisplay:
         rows = np.asarray(self.n_routed)
         (self.line_,) = top.plot(rows, self.most_errors, label=name, zorder=3)
         self.line_.set(**(curve_kwargs or {}))
+        aim, what = "risk × answers", "Wrong answers"
+        if self.missed_class is not None:
+            aim, what = "(1 - recall) × its rows", f"Missed rows of {self.missed_class}"
         (self.allowed_line_,) = top.plot(
-            rows, self.allowed, "--", color="0.4", label="aim: risk × answers + reserve"
+            rows, self.allowed, "--", color="0.4", label=f"aim: {aim} + reserve"
         )
         artists: list[Any] = [self.allowed_line_, self.line_]
         self.overdrawn_ = None
@@ -128,7 +135,8 @@ class BudgetDisplay:
                 label="overdrawn",
             )
             artists.append(self.overdrawn_)
-        top.set(ylabel="Wrong answers", ylim=(0, None))
+        top.set_ylabel(what, parse_math=False)
+        top.set_ylim(0, None)
         add_to_legend(top, artists)
 
         marks = np.searchsorted(rows, np.linspace(rows[0], rows[-1], _N_STEPS + 1))
@@ -145,6 +153,7 @@ class BudgetDisplay:
         cls,
         budget: ErrorBudget,
         *,
+        missed_class: Any = None,
         ax: "Axes | Sequence[Axes] | None" = None,
         name: str = "certified: at most",
         curve_kwargs: dict[str, Any] | None = None,
@@ -154,7 +163,10 @@ class BudgetDisplay:
         Parameters
         ----------
         budget : ErrorBudget
-            One that has routed rows.
+            One that has routed rows. Its segments are drawn as one total.
+        missed_class : scalar, default=None
+            A class of the budget's ``recall``, to draw its missed rows. By default the
+            wrong answers are drawn or, with no ``risk``, the first such class.
         ax : matplotlib Axes or a pair of them, default=None
             Where to draw; by default, on a new figure. Of one, the lower part is given
             to the share answered.
@@ -173,12 +185,31 @@ class BudgetDisplay:
             raise ValueError(
                 f"budget must be an ErrorBudget that has routed rows; got {budget!r}."
             )
-        risk = budget.certificate_["risk"]
+        certificate, bound = budget.certificate_, history["most_errors"]
+        if missed_class is None and certificate["risk"] is not None:
+            allowed = certificate["risk"] * history["n_settled"]
+        else:
+            levels = zip(
+                budget.classes_.tolist(), certificate.get("recall", []), strict=False
+            )
+            recalls = {label: recall for label, recall in levels if recall is not None}
+            missed_class = next(iter(recalls)) if missed_class is None else missed_class
+            if missed_class not in recalls:
+                raise ValueError(
+                    f"missed_class must be one of the classes of recall, {[*recalls]}; "
+                    f"got {missed_class!r}."
+                )
+            place = [*recalls].index(missed_class)
+            bound, found = (
+                history[key][:, place] for key in ("most_missed", "least_found")
+            )
+            allowed = (1 - recalls[missed_class]) * (bound + found)
         display = cls(
             n_routed=history["n_routed"],
             n_answered=history["n_answered"],
-            most_errors=history["most_errors"],
-            allowed=risk * history["n_settled"] + budget.reserve_,
+            most_errors=bound,
+            allowed=allowed + certificate["reserve"],
+            missed_class=missed_class,
         )
         return display.plot(ax, name=name, curve_kwargs=curve_kwargs)
 

@@ -40,7 +40,7 @@ class Conformal(Policy):
     min_proba_ : float or ndarray of shape (n_classes,)
         The least probability at which a class stays on the list.
     affinity_ : ndarray of shape (n_classes, n_classes) or None
-        If ``min_proba_`` is the least probability that occurs, such as 0, the classes
+        If very many probabilities equal ``min_proba_``, as 0 does, the classes
         that tie there are ranked by their affinity to the label, whose row this has.
     min_affinity_ : float or ndarray
         The least affinity at which such a class stays on the list.

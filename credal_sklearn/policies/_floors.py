@@ -15,7 +15,7 @@ from ._calibration import Calibration
 from ._certify import certify, floor_rules, most_failures
 from ._claims import cell_claims, least_rows, share_confidence
 from ._limits import as_table, by_segment, floors_are_fine, in_full, loosen
-from ._ties import learn_affinity
+from ._ties import TIE, find_tie, learn_affinity
 
 _NEVER = -1.0  # The probability of a label that the model does not know.
 
@@ -67,8 +67,6 @@ def fit_floors(
         each = share_confidence(confidence, [cell.size for _, cell in bound], rates)
 
     floors, short = np.zeros(len(cells)), []
-    spare = {}  # For a floor that rules nothing out, the misses that it could afford.
-    least = np.min(np.asarray(found.proba), initial=1)
     for place, cell in bound:
         level = levels[cell.column]
         certified = certify(
@@ -76,9 +74,6 @@ def fit_floors(
         )
         if len(certified.limits):
             floors[place] = certified.limits[-1]
-            if floors[place] == least and len(found.classes) > 2:
-                allowed = most_failures(cell.size, 1 - level, each)
-                spare[place] = allowed - certified.n_failures[-1]
             continue
         needed = least_rows_on_average(level)
         if confidence is not None:
@@ -106,13 +101,18 @@ def fit_floors(
         for cell, floor in zip(cells, loosen(floors, len(found.classes)), strict=True)
     ]
     affinity, min_affinities = None, np.zeros(len(cells))
-    if spare and rank_ties_on is not None:
-        affinity = learn_affinity(rank_ties_on, least)
-        for place, n_spare in spare.items():
-            part = cells[place].rows
-            tied = affinity[found.columns[part], rows.truth[part]][own[part] == least]
-            min_affinities[place] = np.sort(tied)[n_spare]
-            n_missed[place] += np.count_nonzero(tied < min_affinities[place])
+    fitted = [place for place, _ in bound]
+    if rank_ties_on and (tie := find_tie(found, floors[fitted])) is not None:
+        affinity = learn_affinity(rank_ties_on, tie)
+        for place in (p for p in fitted if tie <= floors[p] <= tie * TIE):
+            cell, floors[place] = cells[place], tie
+            values = own[cell.rows]
+            tied = affinity[found.columns[cell.rows], rows.truth[cell.rows]]
+            tied = np.sort(tied[(tie <= values) & (values <= tie * TIE)])
+            allowed = most_failures(cell.size, 1 - levels[cell.column], each)
+            if 0 <= (n_spare := allowed - np.count_nonzero(values < tie)) < len(tied):
+                min_affinities[place] = tied[n_spare]
+                n_missed[place] += np.count_nonzero(tied < tied[n_spare])
     sizes = np.array([cell.size for cell in cells])
     return Floors(floors, sizes, np.array(n_missed), caveats, affinity, min_affinities)
 
@@ -146,14 +146,14 @@ def make_lists(policy: Estimator, predictions: Predictions, segments: Ints) -> B
             for table in (policy.min_proba_, policy.min_affinity_)
         )
         is_near = policy.affinity_[predictions.columns] >= least
-        lists &= is_near | (np.asarray(predictions.proba) > floors)
+        lists &= is_near | (np.asarray(predictions.proba) > floors * TIE)
     return lists
 
 
 def lists_as_data(policy: Estimator) -> dict[str, Any]:
     """Add to `floors_as_data` what `make_lists` needs to rank tied classes."""
     return floors_as_data(policy) | {
-        "tied_proba": in_full(policy, policy.min_proba_).tolist(),
+        "tied_proba": (in_full(policy, policy.min_proba_) * TIE).tolist(),
         "min_affinity": in_full(policy, policy.min_affinity_).tolist(),
     }
 

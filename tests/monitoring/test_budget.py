@@ -5,12 +5,14 @@ import sys
 import warnings
 from concurrent.futures import ThreadPoolExecutor
 from datetime import datetime, timedelta
+from decimal import Decimal
 from uuid import UUID
 
 import joblib
 import numpy as np
 import pandas as pd
 import polars as pl
+import pyarrow as pa
 import pytest
 import skops.io
 from numpy.testing import assert_array_equal, assert_equal
@@ -18,8 +20,14 @@ from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
 
 from credal_sklearn import Predictions
+from credal_sklearn.metrics import selective_report
 from credal_sklearn.monitoring import ErrorBudget
-from credal_sklearn.monitoring._bound import _STAKES, _WEIGHTS, log_losses, most_errors
+from credal_sklearn.monitoring._budget.bounds import (
+    _WEIGHTS,
+    STAKES,
+    crossing,
+    log_losses,
+)
 
 
 def stream(n_rows, seed=0, flips=0):
@@ -32,8 +40,14 @@ def stream(n_rows, seed=0, flips=0):
 WARM, (ROWS, RIGHT) = stream(2000, seed=99), stream(6000)
 
 
-def started(**params):
+def in_memory(**params):
     return ErrorBudget(0.05, **{"random_state": 0} | params).fit(*WARM)
+
+
+@pytest.fixture
+def started(place):
+    """`in_memory`, in each kind of store."""
+    return lambda **params: in_memory(**place(), **params)
 
 
 def serve(budget, rows, right, size=500, which="drawn"):
@@ -43,7 +57,7 @@ def serve(budget, rows, right, size=500, which="drawn"):
         log.append(budget.route(rows[start : start + size]))
         for late in log[-2:-1]:
             seen = late.ids[getattr(late, which)]
-            budget.update(seen, right[seen - first])
+            budget.update(seen, right[seen % 2**32 - first])
     return {key: np.concatenate([vars(r)[key] for r in log]) for key in vars(log[0])}
 
 
@@ -53,22 +67,22 @@ def slow_bound(caught_chances, least, confidence=0.9):
             weight
             * np.prod([1 - least * stake / chance for chance in caught_chances])
             / (1 - least * stake) ** n_errors
-            for stake, weight in zip(_STAKES, _WEIGHTS, strict=True)
+            for stake, weight in zip(STAKES, _WEIGHTS, strict=True)
         )
 
     return next(n for n in range(10**5) if capital(n + 1) >= 1 / (1 - confidence))
 
 
 def test_the_chance_that_the_bound_ever_fails_by_summing_over_all_draws():
-    losses = log_losses(np.array([0.2]), 0.2)
-    bounds = np.array([most_errors(n * losses, 0.2, 0.9) for n in range(900)])
+    losses = log_losses(np.array([0.2]), 0.2)[0]
+    bounds = np.array([crossing(n * losses, 0.2, 0.1) for n in range(900)])
     holds = 1.0 * (np.arange(900) == 0)  # so far, and with this many caught
     for n_errors in range(1, 3000):
         holds = (0.8 * holds + 0.2 * np.r_[0, holds[:-1]]) * (n_errors <= bounds)
     assert 0.06 < 1 - holds.sum() <= 0.1
 
 
-def test_the_certificate_against_a_recount_after_every_step(rng):
+def test_the_certificate_against_a_recount_after_every_step(rng, started):
     budget, right, answers, known = started(audit=0.2), RIGHT.copy(), [], {}
     right[::9] = False
     for step, rows in enumerate(np.split(np.arange(1200), 12)):
@@ -97,7 +111,7 @@ def test_the_certificate_against_a_recount_after_every_step(rng):
     assert f"at most {most} of the first {len(settled)} answers" in found["promise"]
 
 
-def test_a_full_audit_counts_exactly():
+def test_a_full_audit_counts_exactly(started):
     budget = started(audit=1)
     routing = budget.route(ROWS[:900])
     budget.update(routing.ids, RIGHT[:900])
@@ -106,7 +120,7 @@ def test_a_full_audit_counts_exactly():
 
 def test_draws_owe_nothing_to_users_numbers_from_the_same_seed():
     for generator in np.random.default_rng(0), np.random.RandomState(0):
-        routing = started(audit=0.5).route(Predictions.from_confidence(np.ones(2000)))
+        routing = in_memory(audit=0.5).route(Predictions.from_confidence(np.ones(2000)))
         assert abs(np.corrcoef(routing.audited, generator.random(2000))[0, 1]) < 0.1
         assert routing.audited.mean() == pytest.approx(0.5, abs=0.04)
 
@@ -115,7 +129,7 @@ def test_draws_owe_nothing_to_users_numbers_from_the_same_seed():
 def test_it_stops_in_an_outage_and_comes_back(which):
     flips = np.repeat([0, 0.6, 0], [4000, 4000, 16_000])
     rows, right = stream(len(flips), flips=flips)
-    budget = started()
+    budget = in_memory()
     log = serve(budget, rows, right, 250, which)
     unchecked = ~log["abstained"] & ~log["audited"]
     assert unchecked[:4000].mean() == pytest.approx(1 - budget.expected_load_, abs=0.1)
@@ -135,7 +149,7 @@ def test_a_good_year_does_not_pay_for_a_bad_one():
     assert (~right - 0.05)[60_000:][answered[60_000:]].sum() < 4 * budget.reserve_
 
 
-def test_audits_that_never_return_stop_the_answers():
+def test_audits_that_never_return_stop_the_answers(started):
     budget = started(max_unsettled=700)
     with pytest.warns(UserWarning, match="max_unsettled=700"):
         routing = budget.route(ROWS[:2000])
@@ -147,16 +161,16 @@ def test_audits_that_never_return_stop_the_answers():
 
 
 def test_by_default_a_large_batch_fits_and_the_next_waits_for_its_audits():
-    budget, rows = started(), Predictions.from_confidence(np.ones(150_000))
+    budget, rows = in_memory(), Predictions.from_confidence(np.ones(150_000))
     assert not budget.route(rows).abstained.any()
     with pytest.warns(UserWarning, match="max_unsettled=100100"):
         assert budget.route(rows[:100]).abstained.all()
 
 
-def test_ids_that_restart_in_each_batch_are_noticed_but_retries_are_not():
+def test_ids_that_restart_in_each_batch_are_noticed_but_retries_are_not(started):
     budget, ids = started(), pd.RangeIndex(500)
     first = budget.route(ROWS[:500], ids)
-    with pytest.warns(UserWarning, match="another label or score"):
+    with pytest.raises(ValueError, match="another label, score or segment"):
         budget.route(ROWS[500:1000], ids)
     rounded = Predictions.from_confidence(-ROWS.uncertainty[:500].round(6))
     assert_array_equal(budget.route(rounded, ids).drawn, first.drawn)
@@ -164,7 +178,7 @@ def test_ids_that_restart_in_each_batch_are_noticed_but_retries_are_not():
     assert_array_equal(budget.route(ROWS[500:1000], ids).drawn, first.drawn)
 
 
-def test_a_late_label_replaces_a_write_off():
+def test_a_late_label_replaces_a_write_off(started):
     budget, twin = started(remember=100), started(remember=100)
     for each in budget, twin:
         for rows in np.split(np.arange(2000), 4):
@@ -178,7 +192,7 @@ def test_a_late_label_replaces_a_write_off():
 
 
 def test_retries_and_complaints_change_nothing():
-    budget = started()
+    budget = in_memory()
     first = budget.route(ROWS[:500], ids=range(500))
     budget.update(first.ids[first.drawn], RIGHT[:500][first.drawn])
     twin = copy.deepcopy(budget)
@@ -205,10 +219,11 @@ def through_joblib(thing):
 
 @pytest.mark.parametrize("store", [copy.copy, through_joblib, through_skops])
 def test_a_stored_budget_goes_on_alike(store):
-    budget = started(random_state=None, remember=1000)
+    budget = in_memory(random_state=None, remember=1000)
     serve(budget, ROWS[:3000], RIGHT)
     twin = store(budget.write_off(budget.pending_ids_[:1]))
-    assert_equal(*(serve(b, ROWS[3000:], RIGHT[3000:]) for b in (budget, twin)))
+    logs = (serve(b, ROWS[3000:], RIGHT[3000:]) for b in (budget, twin))
+    assert_equal(*(log | {"ids": log["ids"] % 2**32} for log in logs))
     assert budget.certificate_ == twin.certificate_
     assert_equal(budget.history_, twin.history_)
     with pytest.raises(NotFittedError):
@@ -216,7 +231,7 @@ def test_a_stored_budget_goes_on_alike(store):
 
 
 def test_a_memory_mapped_budget_goes_on(tmp_path):
-    budget = started()
+    budget = in_memory()
     seen = np.flatnonzero(budget.route(ROWS).drawn)
     joblib.dump(budget, tmp_path / "budget")
     twin = joblib.load(tmp_path / "budget", mmap_mode="r")
@@ -228,9 +243,25 @@ def test_a_memory_mapped_budget_goes_on(tmp_path):
 TIMES = [datetime(2026, 1, 1) + timedelta(seconds=i) for i in range(40)]
 PAIRS = [("shop", i) for i in range(40)]
 ZONED = pd.DatetimeIndex(TIMES, tz="Europe/Paris")
+AUTUMN = pd.date_range("2024-10-27", periods=40, freq="3min", tz="UTC").tz_convert(
+    "Europe/Berlin"
+)
 IDS = {
     "zoned": (ZONED, list(ZONED.tz_convert("UTC").to_pydatetime())),
     "zoned nanoseconds": (ZONED + pd.Timedelta(1),) * 2,
+    "clocks go back": (pl.Series(AUTUMN), AUTUMN),
+    "clocks go back, listed": (pl.Series(AUTUMN).to_list(), pd.Series(AUTUMN)),
+    "arrow table": (pa.table(pd.DataFrame(PAIRS, columns=["a", "b"])), PAIRS),
+    "arrow categories": (
+        pa.array(map(str, range(40))).dictionary_encode(),
+        [*map(str, range(40))],
+    ),
+    "durations": (
+        pd.to_timedelta(range(40), "s"),
+        [timedelta(seconds=i) for i in range(40)],
+    ),
+    "decimals": ([Decimal(i) / 10 for i in range(40)],) * 2,
+    "sql": ([f"'); DROP TABLE credal_budgets; --%s\0é{i}" for i in range(40)],) * 2,
     "integers": (pd.array(range(40), dtype="Int64"), np.arange(40.0)),
     "huge": ([2**64 + i for i in range(40)], pd.Series([2**64 + i for i in range(40)])),
     "text": (pl.Series(map(str, range(40))), np.arange(40).astype(str)),
@@ -243,18 +274,18 @@ IDS = {
 
 
 @pytest.mark.parametrize(("ids", "same"), IDS.values(), ids=IDS)
-def test_ids_as_users_hold_them(ids, same):
-    budget, plain = started(audit=0.5), started(audit=0.5)
+def test_ids_as_users_hold_them(ids, same, started):
+    budget, plain = started(audit=0.5), in_memory(audit=0.5)
     routing = budget.route(ROWS[:40], ids)
     assert_array_equal(routing.drawn, plain.route(ROWS[:40]).drawn)
-    budget = through_skops(budget)
+    budget = budget if budget.storage else through_skops(budget)
     assert_array_equal(budget.pending_ids_, routing.ids[routing.audited])
     budget.write_off(budget.pending_ids_).update(same, RIGHT[:40])
     assert budget.certificate_ == plain.update(range(40), RIGHT[:40]).certificate_
 
 
 def test_the_state_does_not_grow_though_referred_rows_get_no_labels():
-    budget, sizes = started(remember=1000), []
+    budget, sizes = in_memory(remember=1000), []
     for _ in range(2):
         for _ in range(8):
             serve(budget, ROWS, RIGHT, 1000, "audited")
@@ -265,8 +296,8 @@ def test_the_state_does_not_grow_though_referred_rows_get_no_labels():
 
 
 def test_one_row_at_a_time_with_a_bounded_history(monkeypatch):
-    monkeypatch.setattr("credal_sklearn.monitoring._account._N_STRETCHES", 32)
-    budget = started()
+    monkeypatch.setattr("credal_sklearn.monitoring._budget.state._N_STRETCHES", 32)
+    budget = in_memory()
     for row in range(900):
         if budget.route(ROWS[row], f"row {row}").drawn[0]:
             budget.update(f"row {row}", RIGHT[row])
@@ -278,12 +309,13 @@ def test_one_row_at_a_time_with_a_bounded_history(monkeypatch):
     assert 550 < history["n_settled"][-1] == budget.certificate_["n_answered"] < 800
 
 
-def test_threads_share_a_budget():
+def test_threads_share_a_budget(started):
     budget, interval = started(), sys.getswitchinterval()
 
     def work(rows):
         routing = budget.route(ROWS[rows], rows)
-        pickle.loads(pickle.dumps(budget)).update(rows, RIGHT[rows])
+        if budget.storage is None:
+            pickle.loads(pickle.dumps(budget)).update(rows, RIGHT[rows])
         budget.update(rows, RIGHT[rows])
         return routing.abstained
 
@@ -298,7 +330,7 @@ def test_threads_share_a_budget():
     assert budget.certificate_["n_settled"] == np.sum(~np.array(found[::2]))
 
 
-def test_retune_keeps_the_account_and_follows_the_new_score():
+def test_retune_keeps_the_account_and_follows_the_new_score(started):
     def turned(rows):
         return Predictions.from_confidence(1000 * np.log(-rows.uncertainty) + 7)
 
@@ -332,6 +364,10 @@ def test_a_hopeless_warm_start_says_so():
     assert budget.route(ROWS).abstained.all()
 
 
+def snapshot(budget):
+    return to_json(budget._read_state()), budget.log()
+
+
 SURE = Predictions([False, True], [False], [0], score_name="other")
 
 
@@ -345,7 +381,7 @@ SURE = Predictions([False, True], [False], [0], score_name="other")
         (lambda b: b.update([1, 2], [True]), "ids has 2, and y has 1"),
         (lambda b: b.update([1], ["yes"]), "both hold text or both"),
         (lambda b: b.update([1], [np.nan]), "NaN"),
-        (lambda b: b.update([1], [7]), "1 labels are no class"),
+        (lambda b: b.update([1, 2], [True, 7]), "1 labels are no class.*write_off"),
         (lambda b: b.update([True], [True]), "ids must hold keys"),
         (lambda b: b.write_off(range(499)), "were not audited"),
         (lambda b: b.route(ROWS[:2], [900]), "predictions has 2, and ids has 1"),
@@ -360,22 +396,22 @@ SURE = Predictions([False, True], [False], [0], score_name="other")
         (lambda b: b.fit(ROWS[:0], []), "warm start needs rows"),
     ],
 )
-def test_misuse_is_named_and_changes_nothing(misuse, message):
+def test_misuse_is_named_and_changes_nothing(misuse, message, place):
     named = Predictions(
         [False, True], WARM[0].labels, WARM[0].uncertainty, score_name="s"
     )
-    budget = ErrorBudget(0.05, random_state=0).fit(named, WARM[1])
+    budget = ErrorBudget(0.05, random_state=0, **place()).fit(named, WARM[1])
     budget.route(
         Predictions([False, True], [True] * 500, ROWS.uncertainty[:500]),
         [*range(499), 600],
     )
-    before = pickle.dumps(budget.update(0, True))
+    before = snapshot(budget.update(0, True))
     with (
         warnings.catch_warnings(action="error"),
         pytest.raises((ValueError, UserWarning), match=message),
     ):
         misuse(budget)
-    assert pickle.dumps(budget) == before
+    assert_equal(snapshot(budget), before)
 
 
 @pytest.mark.parametrize(
@@ -389,4 +425,66 @@ def test_misuse_is_named_and_changes_nothing(misuse, message):
 )
 def test_changes_that_would_void_the_bound_are_refused(params, message):
     with pytest.raises(ValueError, match=message):
-        started().set_params(**params).route(ROWS)
+        in_memory().set_params(**params).route(ROWS)
+
+
+def test_labels_of_another_copys_rows_settle_nothing():
+    budget = in_memory()
+    older = pickle.dumps(budget)
+    day_one = budget.route(ROWS[:500])
+    for other in pickle.loads(older), budget.fit(*WARM):
+        other.route(ROWS[500:1000])
+        with pytest.raises(ValueError, match="never routed by this budget"):
+            other.update(day_one.ids[day_one.drawn], RIGHT[:500][day_one.drawn])
+
+
+def test_the_audit_rises_while_the_risk_seems_to_be_exceeded():
+    rows, right = stream(12_000, flips=np.repeat([0, 0.06], 6000))
+    log = serve(in_memory(), rows, right, 250)
+    chances = np.where(log["abstained"], np.nan, log["label_probability"])
+    assert np.nanmean(chances[:6000]) < 0.1
+    assert 0.2 < np.nanmax(chances[6000:]) <= 0.5
+
+
+def test_the_log_gives_a_true_report_and_rows_to_recalibrate_on(started):
+    budget = started(audit=0.3)
+    routed = serve(budget, ROWS, RIGHT, 2000)
+    late = routed["ids"][-2000:][(routed["abstained"] | routed["audited"])[-2000:]]
+    log = pd.DataFrame(budget.update(late, RIGHT[late]).log())
+    assert len(pl.DataFrame(budget.log(5990))) == 10
+    for name in "abstained", "audited", "label_probability":
+        assert_array_equal(log[name], routed[name])
+    assert_array_equal(log["score"], ROWS.uncertainty)
+    assert_array_equal(log["y"].notna(), log["drawn"])
+    seen = log[log["drawn"]]
+    assert_array_equal(seen["y"], RIGHT[seen["id"]])
+    found, truth = (
+        selective_report(*columns, sample_weight=weights, output_dict=True)[
+            "true_class"
+        ]
+        for *columns, weights in [
+            (
+                seen["y"],
+                seen["label"],
+                seen["abstained"],
+                1 / seen["label_probability"],
+            ),
+            (RIGHT, log["label"], log["abstained"], None),
+        ]
+    )
+    assert (
+        found[False]["missed_low"]
+        < truth[False]["missed"]
+        < found[False]["missed_high"]
+    )
+    assert found[False]["missed"] == pytest.approx(truth[False]["missed"], abs=0.07)
+
+
+def test_forgetting_keeps_the_bound_and_the_audits_that_are_out(started):
+    budget = started(remember=1000)
+    serve(budget, ROWS, RIGHT, 2000)
+    before, out = budget.certificate_, budget.pending_ids_
+    assert len(budget.log()["id"]) == 6000 or budget.storage is None
+    assert 2000 <= len(budget.forget().log()["id"]) + 100 < 2200
+    assert budget.certificate_ == before
+    assert budget.update(out, RIGHT[out]).certificate_["n_pending"] == 0

@@ -11,7 +11,7 @@ from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
 
 from credal_sklearn.monitoring import RiskMonitor, ShiftMonitor
-from credal_sklearn.monitoring._risk import _ODDS_RATIOS
+from credal_sklearn.monitoring._monitors import _RISK_ODDS_RATIOS as _ODDS_RATIOS
 
 
 def risk_case(rng):

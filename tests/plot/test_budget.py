@@ -40,3 +40,18 @@ def test_axes_that_cannot_be_split():
     budget.route(ROWS)
     with pytest.raises(ValueError, match="Give two Axes"):
         BudgetDisplay.from_budget(budget, ax=pyplot.figure().add_axes((0, 0, 1, 1)))
+
+
+def test_the_missed_rows_of_a_class(rng):
+    p = rng.random(2000)
+    rows = Predictions.from_proba(np.c_[1 - p, p], classes=["ok", "$bad$"])
+    y = np.where(rng.random(2000) < p, "$bad$", "ok")
+    budget = ErrorBudget(recall={"$bad$": 0.9}).fit(rows, y)
+    budget.update(budget.route(rows).ids, y)
+    display, (claim,) = BudgetDisplay.from_budget(budget), budget.certificate_["claims"]
+    assert display.line_.get_ydata()[-1] == claim["most_missed"]
+    allowed = 0.1 * (claim["most_missed"] + claim["least_found"]) + budget.reserve_
+    assert display.allowed_line_.get_ydata()[-1] == pytest.approx(allowed)
+    assert display.ax_.get_ylabel() == "Missed rows of $bad$"
+    with pytest.raises(ValueError, match="missed_class must be one of"):
+        BudgetDisplay.from_budget(budget, missed_class="ok")

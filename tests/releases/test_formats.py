@@ -56,7 +56,8 @@ def test_an_old_path_is_found_before_the_package_is_imported():
 def test_an_old_path_hides_no_module_of_today(path):
     module = sys.modules[f"{credal_sklearn.__name__}.{path.rpartition('.')[0]}"]
     file = "/".join(module.__name__.split(".")[1:]) + ".py"
-    exists = (importlib.resources.files(credal_sklearn) / file).is_file()
+    files = importlib.resources.files(credal_sklearn)
+    exists = (files / file).is_file() or (files / file[:-3] / "__init__.py").is_file()
     assert hasattr(module, "__file__") == exists
 
 

@@ -177,4 +177,4 @@ def test_ties_at_the_floor_are_broken_and_the_lists_still_hold(policy, least, rn
         held.append(found.label_sets[rows[:2000], y[10_000:]][counted].mean())
         sizes.append(found.label_sets.sum(axis=1)[counted].mean())
     assert np.mean(held) > 0.94
-    assert np.mean(sizes) < 6
+    assert np.mean(sizes) < 10

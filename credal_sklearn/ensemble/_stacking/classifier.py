@@ -49,7 +49,7 @@ from .members import (
 )
 from .params import NamedEstimatorsMixin
 from .pool import fit_pool, log_scores, pool_logits, pool_sets
-from .widths import Widening, as_tree_input, fit_widening, widen
+from .widths import Widening, fit_widening, widen
 
 
 class CredalStackingClassifier(NamedEstimatorsMixin, BaseCredalClassifier):
@@ -256,9 +256,12 @@ class CredalStackingClassifier(NamedEstimatorsMixin, BaseCredalClassifier):
             scores, truth, plan.evidence
         )
         pooled = self._pool(scores[..., self.weights_ > 0])
-        tree_input = self._tree_input(X, table, plan, pooled)
         self._widening: Widening | None = fit_widening(
-            replace(sample, X=tree_input), plan, pooled, self.classes_, self.n_jobs
+            replace(sample, X=self._leaders_input(X, table)),
+            plan,
+            pooled,
+            self.classes_,
+            self.n_jobs,
         )
         self._fit_novelty(replace(sample, X=table), plan, originals)
         self._remember_rows(X, weights > 0)
@@ -275,16 +278,12 @@ class CredalStackingClassifier(NamedEstimatorsMixin, BaseCredalClassifier):
             n_jobs=self.n_jobs,
         )
 
-    def _tree_input(self, X: Data, table: Any, plan: Plan, pooled: Floats) -> Any:
-        """Give the forest that sets the widths what the leading member reads."""
+    def _leaders_input(self, X: Data, table: Any) -> Data:
+        """Give X as the member of the greatest weight reads it."""
         if self.estimators is None:
             return view(table, slice(self._encoder.n_indicators_ or None, None))
         leader = list(self.named_estimators_.values())[self.weights_.argmax()]
-        if (numbers := as_tree_input(next(classifier_inputs(leader, X)))) is None:
-            # Of documents and the like, only the pool's opinion is numbers.
-            numbers = np.full((count_rows(X), len(self.classes_)), np.nan)
-            numbers[plan.held_out] = pooled
-        return numbers
+        return next(classifier_inputs(leader, X))
 
     def _fit_novelty(self, sample: Sample, plan: Plan, originals: Ints) -> None:
         self._novelty_forest: Any = None

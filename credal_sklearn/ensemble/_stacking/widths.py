@@ -40,17 +40,14 @@ class Widening(TypedDict):
 def fit_widening(
     sample: Sample, plan: Plan, pooled: Floats, classes: Labels, n_jobs: int | None
 ) -> Widening:
-    """Compare the pool's probabilities for the held-out rows with a forest's.
-
-    ``sample.X`` is a matrix of numbers.
-    """
+    """Compare the pool's probabilities for the held-out rows with a forest's."""
     used = np.flatnonzero(check_weights(sample.metadata.weights, len(sample.y)))
     sample = sample.take(used)
-    X, y, weights = (
-        sample.X,
-        sample.y,
-        check_weights(sample.metadata.weights, len(used)),
-    )
+    y, weights = sample.y, check_weights(sample.metadata.weights, len(used))
+    if (X := _as_tree_input(sample.X)) is None:
+        # Of documents and the like, only the pool's opinion is numbers.
+        X = np.full((len(y), len(classes)), np.nan)
+        X[used.searchsorted(plan.held_out)] = pooled
     forest = RandomForestClassifier(
         _N_TREES,
         min_samples_leaf=leaf_size(len(y)),
@@ -90,8 +87,8 @@ def widen(
     return ProbabilityIntervals._from_checked(*bounds, center)
 
 
-def as_tree_input(X: Data) -> Any:
-    """Convert what a user's member reads to numbers for trees; None if it is no table.
+def _as_tree_input(X: Data) -> Any:
+    """Convert what a member reads to numbers for trees; None if it is no table.
 
     The member has accepted X, so nothing is refused. Trees read only the order of a
     column, and ranks keep that for huge and infinite values too.

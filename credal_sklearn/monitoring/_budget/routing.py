@@ -1,9 +1,17 @@
-"""What a budget makes of a batch."""
+"""What a budget tells of its rows: the routing of a batch, and the log of all."""
 
+import json
+from collections.abc import Hashable
 from dataclasses import dataclass
+from typing import Any
 
-from .._utils.storage import VersionedMixin
-from .._utils.typing import Bools, Floats, Labels
+import numpy as np
+
+from ..._utils.storage import VersionedMixin
+from ..._utils.typing import Bools, Floats, Labels
+from .accounts import Terms
+from .ids import id_array
+from .ledger import Rows, select
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,3 +60,32 @@ class Routing(VersionedMixin):
 
     def __len__(self) -> int:
         return len(self.ids)
+
+
+def make_log(ids: list[Hashable], rows: Rows, terms: Terms) -> dict[str, Any]:
+    """Give the columns of `ErrorBudget.log`."""
+    # Old audits outlive their neighbours, and alone would be no fair sample of them.
+    gaps = np.flatnonzero(np.diff(rows["position"]) > 1)
+    start = gaps[-1] + 1 if gaps.size else 0
+    rows = select(rows, slice(start, None))
+    names = {text: text and json.loads(text) for text in set(rows["segment"])}
+    # NO_LABEL and -1 count from the end.
+    labels = np.array([*terms.classes.tolist(), None, None], dtype=object)
+    return {
+        "position": rows["position"],
+        "id": id_array(ids[start:]),
+        "label": terms.classes[rows["label"]],
+        "score": rows["score"],
+        "segment": np.array([names[text] for text in rows["segment"]], dtype=object),
+        "abstained": ~rows["answered"],
+        "audited": rows["audited"],
+        "drawn": ~rows["answered"] | rows["audited"],
+        "label_probability": rows["chance"],
+        "written_off": rows["written_off"],
+        "y": labels[rows["truth"]],
+    } | {
+        f"proba_{label}": proba
+        for label, proba in zip(
+            labels[terms.protected], rows["class_scores"].T, strict=True
+        )
+    }

@@ -1,5 +1,7 @@
 """The chance that a row is wrong, by its score, from the labels that have come back.
 
+For a recall, an "error" here is any row of the class, whatever its label.
+
 Scores fall into bins by their rank in the warm start. There are three memories:
 
 - the *usual* error of each bin, over a long past;
@@ -14,7 +16,7 @@ soon after it ends. Nothing here touches the bound. Methods rebind their arrays.
 import numpy as np
 from scipy.optimize import isotonic_regression
 
-from .._utils.typing import Bools, Floats, Ints
+from ..._utils.typing import Bools, Floats, Ints
 
 N_BINS = 48
 # The bins are finer at both ends, where a very good or a very poor model is cut.
@@ -31,12 +33,12 @@ _PRIOR = _PRIOR.ravel() / _PRIOR.sum()
 _SURPRISE = 0.02  # The share of changes that lead to a state unlike the recent ones.
 # In rows routed: a stretch with one state, the life of a state and of the recent past,
 # and that of the usual errors.
-_STRETCH, _RECENT, _USUAL = 100, 3000, 300_000
+_STRETCH, RECENT, _USUAL = 100, 3000, 300_000
 _PRIOR_ERRORS = 0.15  # in each bin, so that a few right answers do not make it perfect
 
 
-def kept(n_rows: float, memory: float) -> float:
-    """The share of a fading memory that is left after some rows."""
+def fading(n_rows: float, memory: float) -> float:
+    """Compute the share of a fading memory that is left after some rows."""
     return float(np.exp(-n_rows / memory))
 
 
@@ -56,25 +58,30 @@ class Forecast:
         self.errors_now = self.errors_lately = self.usual
 
     def bins(self, scores: Floats) -> Ints:
-        """Equal scores share the middle one of the bins that they span."""
+        """Bin scores; equal ones share the middle one of the bins that they span."""
         first = np.searchsorted(self.edges, scores, side="left")
         return (first + np.searchsorted(self.edges, scores, side="right")) // 2
 
     def n_safe_bins(self) -> int:
-        """The bins that are usually within the risk, and at least a tenth of rows."""
+        """Count the bins usually within the risk; they hold at least a tenth of rows."""
         tenth = np.searchsorted(self.shares.cumsum(), 0.1) + 1
         return int(max(np.count_nonzero(self.usual <= self.risk), tenth))
 
     def errors_at(self, row: float) -> Floats:
-        """The chance of an error in each bin, at this place in the stream."""
+        """Forecast the chance of an error in each bin, at this place in the stream."""
         # However late the labels are, they stay the best news that there is.
-        fresh = kept(min(row - self.clock, _RECENT), _RECENT)
+        fresh = fading(min(row - self.clock, RECENT), RECENT)
         return fresh * self.errors_now + (1 - fresh) * self.errors_lately
+
+    def chance_above(self, shares: Floats, limit: float) -> float:
+        """Give the chance that the first bins, with these shares, exceed an error."""
+        errors = self._errors_by_state()[1][:, : len(shares)] @ shares
+        return float(self.state @ (errors > limit))
 
     def see(self, bins: Ints) -> None:
         """Follow the shares of the rows that fall in each bin."""
         if len(bins):
-            old = kept(len(bins), _RECENT)
+            old = fading(len(bins), RECENT)
             found = np.bincount(bins, minlength=N_BINS) / len(bins)
             self.shares = old * self.shares + (1 - old) * found
 
@@ -103,28 +110,29 @@ class Forecast:
         found = weight * self.counts
         found[0] *= now / self.usual
         n_rows = row - self.start
-        self.usual_counts = kept(n_rows, _USUAL) * self.usual_counts + found
+        self.usual_counts = fading(n_rows, _USUAL) * self.usual_counts + found
         self.usual = _rising_rates(*self.usual_counts)
 
-        old = kept(n_rows, _RECENT)
+        old = fading(n_rows, RECENT)
         self.recent = old * self.recent + (1 - old) * self.state
         changed = (1 - _SURPRISE) * self.recent + _SURPRISE * _PRIOR
         self.before = old * self.state + (1 - old) * changed
         self.start, self.counts = row, np.zeros((2, N_BINS))
 
     def _errors_by_state(self) -> tuple[Floats, Floats]:
-        """Without the floor and with it; both of shape (n_states, n_bins)."""
+        """Give (n_states, n_bins) errors, without the floor and with it."""
         scaled = -np.expm1(_FACTORS * np.log1p(-self.usual))
         return scaled, _FLOORS + (1 - _FLOORS) * scaled
 
 
 def _count(bins: Ints, wrong: Bools) -> Floats:
-    """The rows and the errors in each bin, of shape (2, n_bins)."""
+    """Count the rows and the errors in each bin, of shape (2, n_bins)."""
     rows = np.bincount(bins, minlength=N_BINS)
     return np.array([rows, np.bincount(bins, wrong, N_BINS)])
 
 
 def _rising_rates(n_rows: Floats, n_wrong: Floats) -> Floats:
+    """Estimate each bin's error, smoothed over its neighbours and rising with score."""
     n_rows, n_wrong = (
         np.convolve(counts, [0.25, 0.5, 0.25], "same") for counts in (n_rows, n_wrong)
     )

@@ -1,0 +1,1 @@
+"""The error budget: its accounts, how it steers, and where it is kept."""

@@ -1,0 +1,649 @@
+"""Routing a stream so that its errors stay bounded under any drift."""
+
+from collections.abc import Hashable, Iterator, Mapping
+from contextlib import contextmanager
+from copy import copy
+from importlib import import_module
+from math import ceil, inf, log10
+from secrets import randbelow
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.base import BaseEstimator
+
+from ..._utils.messages import import_optional, warn_caller
+from ..._utils.storage import VersionedMixin
+from ..._utils.typing import Bools, Ints, Labels, Seed
+from ..._utils.validation import atomic_fit, check_fitted, check_number, group_segments
+from ...policies import Certificate
+from ...policies._claims import check_levels, levels_by_class, plain
+from ...predictions import Predictions
+from ...predictions._predictions import canonical_score_name, check_predictions
+from .._locks import locked
+from .._review import own_seed
+from .accounts import Terms
+from .ids import as_ids, first_places, id_array, name_ids
+from .inputs import (
+    check_one_id_a_row,
+    find_new_labels,
+    find_new_rows,
+    read_predictions,
+    read_truth,
+)
+from .ledger import Ledger, MemoryLedger, Rows, is_pending, select
+from .routing import Routing, make_log
+from .state import State
+from .stores import MemoryStore, SecretUrl, Store, url_of, without_password
+
+# The parameters that an account holds for, and those that `open` starts from.
+_FIXED = ("risk", "recall", "confidence", "reserve", "name")
+_SETTINGS = ("audit", "reserve", "max_unsettled", "remember")
+# A copy's running numbers start a random multiple of this above the original's.
+_ID_STRIDE, _N_STRIDES = 2**32, 2**20
+
+
+class ErrorBudget(VersionedMixin, BaseEstimator):
+    """Answer what a share of errors allows, and bound the errors made, under any drift.
+
+    It routes each batch, audits a random share of its own answers, and moves its
+    thresholds as labels come back. With probability ``confidence``, every claim of its
+    certificate holds at every moment, however the rows, the model and the delays of
+    labels behave: at most "most_errors" of the first "n_settled" answers are wrong, and
+    each class of ``recall`` has at least the recall that is claimed.
+
+    It *aims* to keep each bound under a line: what ``risk`` or ``recall`` allows, plus
+    a reserve. Rows in flight when the model goes bad can overshoot the line; it is then
+    "overdrawn", and repays the debt by answering only safer rows.
+
+    If the predictions given to `fit` have segments, each segment has its own accounts.
+    Rows of any other segment are referred.
+
+    Parameters
+    ----------
+    risk : float, default=None
+        The share of wrong answers to aim for. Give it, ``recall``, or both.
+    recall : dict or float, default=None
+        For each class to protect, the share of its rows that should be answered rightly
+        or referred; one number stands for all classes. It needs probabilities, and the
+        labels of the referred rows.
+    storage : str, URL or Engine, default=None
+        An SQLite or PostgreSQL database, as SQLAlchemy takes it, that any number of
+        workers may share: for example "sqlite:///budget.db". It needs the extra
+        ``sql``. None keeps the budget in memory, for the threads of one process.
+    name : str, default="default"
+        The budget's name in the database, which may hold several.
+    timeout : float, default=30.0
+        The seconds to wait for a database that is locked or does not answer. Then the
+        call raises an ``OSError``.
+    confidence : float, default=0.9
+        The probability, over the audit's draws, that no bound ever fails.
+    audit : float, default=0.05
+        The least chance that an answered row is checked. While ``risk`` seems to be
+        exceeded, up to half are. It may be changed between batches, but never to less
+        than it was at `fit`.
+    reserve : float, default=None
+        The errors or misses that each account allows on top of its aim, since an audit
+        leaves some doubt. By default ``25 / audit``, and as much again for each tenfold
+        of the number of bounds, or of ``1 / (1 - confidence)`` beyond ten.
+    max_unsettled : int, default=None
+        The most answers from the oldest audit that is still out. Further rows are
+        referred, with a warning. By default 100,000 plus the rows of the batch, so that
+        one of any size fits. That suits labels a week late at up to 14,000 rows a day;
+        for more, raise it and ``remember``.
+    remember : int, default=100_000
+        In memory, an id is remembered until at least this many rows have been routed
+        after its batch, and an audit until it is settled and for as long after its
+        label. A database remembers all, until `forget` is called.
+    random_state : int, RandomState instance or None, default=None
+        Seeds the audit. Whoever knows it knows which rows will be checked.
+
+    Attributes
+    ----------
+    classes_ : ndarray of shape (n_classes,)
+        The classes that the budget is for.
+    reserve_ : float
+        The reserve of each account.
+
+    See Also
+    --------
+    credal_sklearn.policies.Risk : A promise made in advance, which assumes no drift.
+    credal_sklearn.plot.BudgetDisplay : Draws the bound against its line.
+    even_sample : Turns the labels that come back into rows to calibrate on.
+
+    Notes
+    -----
+    The bound assumes that reviewers are right, and that a row's truth does not depend
+    on its own draw or later ones. An audited answer that is wrong counts as an error,
+    even if the reviewer corrects it. A bound is of the whole stream so far, and says
+    nothing of one month.
+
+    A stored budget with a ``storage`` holds only where that is, without a password.
+    Give the password again by ``set_params(storage=...)``, or use `open`.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from credal_sklearn import Predictions
+    >>> from credal_sklearn.monitoring import ErrorBudget
+    >>> rng = np.random.default_rng(0)
+    >>> confidence = rng.beta(4, 1, 32_000)
+    >>> rows = Predictions.from_confidence(confidence)
+    >>> right = rng.random(32_000) < confidence
+    >>> budget = ErrorBudget(0.1, random_state=0).fit(rows[:2000], right[:2000])
+    >>> for batch in np.split(np.arange(2000, 32_000), 30):
+    ...     routing = budget.route(rows[batch], ids=batch)
+    ...     seen = routing.ids[routing.drawn]
+    ...     _ = budget.update(seen, right[seen])
+    >>> budget.certificate_["overdrawn"]
+    False
+    """
+
+    _store: Any
+
+    def __init__(
+        self,
+        risk: float | None = None,
+        *,
+        recall: Mapping[Any, float] | float | None = None,
+        storage: Any = None,
+        name: str = "default",
+        timeout: float = 30.0,
+        confidence: float = 0.9,
+        audit: float = 0.05,
+        reserve: float | None = None,
+        max_unsettled: int | None = None,
+        remember: int = 100_000,
+        random_state: Seed = None,
+    ) -> None:
+        self.risk = risk
+        self.recall = recall
+        self.storage = storage
+        self.name = name
+        self.timeout = timeout
+        self.confidence = confidence
+        self.audit = audit
+        self.reserve = reserve
+        self.max_unsettled = max_unsettled
+        self.remember = remember
+        self.random_state = random_state
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name == "storage" and type(value) is str:
+            value = SecretUrl(value)
+        super().__setattr__(name, value)
+
+    @classmethod
+    def open(
+        cls, storage: Any, name: str = "default", *, timeout: float = 30.0
+    ) -> Self:
+        """Go on with a budget that a database holds.
+
+        Parameters
+        ----------
+        storage : str, URL or Engine
+            The database.
+        name : str, default="default"
+            The budget's name in it.
+        timeout : float, default=30.0
+            The seconds to wait for a database that is locked or does not answer.
+
+        Returns
+        -------
+        ErrorBudget
+            Fitted, with the parameters that its account was opened with.
+        """
+        budget = cls(storage=storage, name=name, timeout=timeout)
+        store = budget._connect()
+        store.check_exists()
+        with store.transaction(write=False) as (state, _):
+            terms = state.terms
+        labels = terms.classes[terms.protected].tolist()
+        recall = dict(zip(labels, terms.recalls, strict=True)) or None
+        budget.set_params(risk=terms.risk, recall=recall, confidence=terms.confidence)
+        settings = {key: inf if v == "inf" else v for key, v in state.settings.items()}
+        return budget.set_params(**settings)._attach(store, terms)
+
+    @locked
+    @atomic_fit
+    def fit(self, predictions: Predictions, y: ArrayLike) -> Self:
+        """Open a new account, with labelled rows that guide the first thresholds.
+
+        It refuses to replace an account that ``storage`` already holds.
+
+        Parameters
+        ----------
+        predictions : Predictions
+            For rows that the model has not seen. The bounds owe them nothing.
+        y : array-like of shape (n_rows,)
+            Their true labels.
+
+        Returns
+        -------
+        self
+            The budget, with no memory of earlier rows. To keep that, use `retune`.
+        """
+        self._check_parameters()
+        check_predictions(predictions)
+        terms = self._make_terms(predictions)
+        settings = plain({key: getattr(self, key) for key in _SETTINGS})
+        state = State(terms, own_seed(self.random_state), settings)
+        _steer_by(state, predictions, y)
+        store = MemoryStore(state, MemoryLedger.empty(len(terms.protected)))
+        had_account = "classes_" in vars(self)
+        self._attach(store, terms)
+        if self.storage is not None:
+            self._move(store)
+        elif had_account:
+            self._first_id = _random_first_id()
+        return self
+
+    @locked
+    def retune(self, predictions: Predictions, y: ArrayLike) -> Self:
+        """Steer by a new model or score from here on, and keep the account.
+
+        Parameters
+        ----------
+        predictions : Predictions
+            The new model's, with the same classes and segments, for rows that it has
+            not seen.
+        y : array-like of shape (n_rows,)
+            Their true labels.
+
+        Returns
+        -------
+        self
+            The budget. Audits that are still out count as before.
+        """
+        with self._transaction() as (state, _):
+            state.settings = state.settings | {"audit": float(self.audit)}
+            _steer_by(state, predictions, y)
+        return self
+
+    @locked
+    def route(self, predictions: Predictions, ids: ArrayLike | None = None) -> Routing:
+        """Answer or refer each row, and draw the audit.
+
+        Parameters
+        ----------
+        predictions : Predictions
+            The next rows, any number of them.
+        ids : array-like of shape (n_rows,), default=None
+            A key for each row. A remembered id gets its first result again and is not
+            counted twice, so a retry is safe. With another row it is an error, unless
+            a `retune` came between. By default, ids are a running number from 0. That
+            jumps when a budget in memory is loaded or fitted again, so that no label
+            of another copy's row can pass for one of its own.
+
+        Returns
+        -------
+        Routing
+            The ``ids`` and ``labels``, and the rows ``abstained`` on and ``audited``.
+        """
+        with self._transaction() as (state, ledger):
+            rows = read_predictions(predictions, state.terms)
+            start = self._first_id + state.n_routed
+            keys = (
+                [*range(start, start + len(predictions))]
+                if ids is None
+                else as_ids(ids)
+            )
+            check_one_id_a_row(keys, len(predictions))
+            is_known, known = ledger.find(keys)
+            if ids is None and is_known.any():
+                raise ValueError(
+                    f"The running numbers {name_ids(keys, is_known)} are taken by ids "
+                    "that were given earlier. Give ids for every batch, or for none."
+                )
+            new = find_new_rows(keys, rows, is_known, known, state.retuned_at)
+            if len({_score_of(predictions), state.score_name} - {None}) > 1:
+                warn_caller(
+                    f"The budget steers by {state.score_name!r}, but the score is "
+                    f"{predictions.score_name!r}. The bound holds; call retune to "
+                    "answer the right rows."
+                )
+            routed = select(rows, new)
+            if len(new):
+                routed = state.route(routed, self.audit, self.max_unsettled)
+                state.has_own_ids |= ids is not None
+                if isinstance(self._store, MemoryStore):
+                    self._store.sweep(self.remember, keep=known["position"])
+                ledger.add([keys[place] for place in new], routed)
+            ledger.touch(known["position"], state.n_routed)
+        if len(new) < len(
+            keys
+        ):  # Put the rows that came again back among the new ones.
+            places = np.empty(len(keys), dtype=np.intp)
+            places[np.r_[new, np.flatnonzero(is_known)]] = range(
+                len(new) + is_known.sum()
+            )
+            both = {name: np.concatenate([routed[name], known[name]]) for name in known}
+            routed = select(both, places[first_places(keys)])
+        return Routing(
+            ids=id_array(keys),
+            labels=self.classes_[routed["label"]],
+            abstained=~routed["answered"],
+            audited=routed["audited"],
+            label_probability=routed["chance"],
+        )
+
+    @locked
+    def update(self, ids: ArrayLike, y: ArrayLike) -> Self:
+        """Take true labels, however late and in any order.
+
+        Every audited row needs one. Those of referred rows show a change sooner, and a
+        ``recall`` counts them as found. Those of other rows, such as complaints, are no
+        fair sample, and only go into the `log`. The same label twice is harmless.
+
+        Parameters
+        ----------
+        ids : array-like of shape (n_rows,)
+            Of rows that were routed, and are remembered.
+        y : array-like of shape (n_rows,)
+            Their true labels, each one of ``classes_``.
+
+        Returns
+        -------
+        self
+            The budget.
+        """
+        with self._transaction() as (state, ledger):
+            keys = as_ids(ids)
+            truth = read_truth(y, self.classes_, len(keys), is_warm_start=False)
+            is_known, known = self._find(keys, state, ledger)
+            if (is_news := find_new_labels(keys, truth, is_known, known)).any():
+                before = select(known, is_news)
+                changes = {
+                    "truth": truth[is_known][is_news],
+                    "written_off": np.zeros(is_news.sum(), dtype=bool),
+                }
+                state.relabel(ledger, before, before | changes)
+        return self
+
+    @locked
+    def write_off(self, ids: ArrayLike) -> Self:
+        """Settle audits that will never come back, as errors and as misses.
+
+        That is dear: each adds a little over ``1 / audit`` to the bound, 20 to 25
+        errors by default. A label replaces it, if that comes while it is remembered.
+
+        Parameters
+        ----------
+        ids : array-like of shape (n_rows,)
+            Of audited rows; see `pending_ids_`. Any that have a label keep it.
+
+        Returns
+        -------
+        self
+            The budget.
+        """
+        with self._transaction() as (state, ledger):
+            keys = list(dict.fromkeys(as_ids(ids)))
+            is_known, known = self._find(keys, state, ledger)
+            is_known[is_known] = ~known["audited"]
+            if is_known.any():
+                raise ValueError(
+                    f"The ids {name_ids(keys, is_known)} were not audited, and need no "
+                    "label. Only those in pending_ids_ can be written off."
+                )
+            if (pending := is_pending(known)).any():
+                before = select(known, pending)
+                state.relabel(
+                    ledger, before, before | {"written_off": pending[pending]}
+                )
+        return self
+
+    @locked
+    def log(self, start: int = 0) -> dict[str, Any]:
+        """Give the routed rows in their order, each with its label once that is back.
+
+        Parameters
+        ----------
+        start : int, default=0
+            The position of the first row, counted over all rows routed. If rows have
+            been forgotten, the log starts after the last of those.
+
+        Returns
+        -------
+        dict
+            Columns that pandas and polars take: "position", "id", "label", "score",
+            "segment", "abstained", "audited", "drawn" (either of those two),
+            "label_probability", "written_off", and the true label "y" or None. For each
+            class of ``recall``, its probability is under "proba_" and its name.
+        """
+        check_number(start, "start", "[0, inf)")
+        with self._transaction(write=False) as (state, ledger):
+            return make_log(*ledger.read(start), state.terms)
+
+    @locked
+    def forget(self) -> Self:
+        """Delete the settled rows that are more than ``remember`` rows old.
+
+        The bounds are unchanged. A deleted id is no longer in the `log`, takes no
+        label, and counts as new if it is routed again. In memory this happens unasked.
+
+        Returns
+        -------
+        self
+            The budget.
+        """
+        with self._transaction() as (state, ledger):
+            ledger.forget(state.frontier, state.n_routed - int(self.remember))
+        return self
+
+    @locked
+    @atomic_fit
+    def move_to(self, storage: Any) -> Self:
+        """Move a budget from memory into a database, with its account and its rows.
+
+        Parameters
+        ----------
+        storage : str, URL or Engine
+            A database that holds no budget of this ``name``.
+
+        Returns
+        -------
+        self
+            The budget, which from now on works on the database.
+        """
+        self._check_running()
+        if not isinstance(store := self._store, MemoryStore):
+            raise ValueError("This budget is in a database already.")
+        self.storage = storage
+        self._move(store)
+        return self
+
+    @property
+    @locked
+    def pending_ids_(self) -> Labels:
+        """The ids of the audits that are still out, oldest first."""
+        with self._transaction(write=False) as (state, ledger):
+            return id_array(ledger.read(state.frontier, only_pending=True)[0])
+
+    @property
+    def certificate_(self) -> Certificate:
+        """The bounds now, with one of its "claims" for each account.
+
+        They cover the rows up to the first audit that is still out. As totals over the
+        segments it has "most_errors" among "n_settled" answers, "reserve", "overdrawn",
+        "n_routed", "n_answered", "n_pending" and "n_written_off". Without a ``risk``,
+        "most_errors" counts every unchecked answer as wrong.
+        """
+        return self._read_state().certificate()
+
+    @property
+    def history_(self) -> dict[str, Ints]:
+        """Columns "n_routed", "n_answered", "n_settled" and "most_errors", over time.
+
+        With ``recall``, "most_missed" and "least_found" have a column for each of its
+        classes. All are totals over the segments. It has at most 1,024 moments: of a
+        stretch, the one that was worst for the lines.
+        """
+        return self._read_state().columns_of_history()
+
+    @property
+    def expected_load_(self) -> float:
+        """The share of rows that people will see, referred or audited.
+
+        It holds for a stream that is like the rows given to `fit` or `retune`.
+        """
+        return self._read_state().expected_load
+
+    @property
+    def min_rows_(self) -> float:
+        """The length of such a stream at which every reserve is down to its aim.
+
+        On a shorter one, some account allows more than twice the errors or misses that
+        were asked for; use a policy there.
+        """
+        return self._read_state().min_rows or inf
+
+    @locked
+    def __getstate__(self) -> dict[str, Any]:
+        state = dict(super().__getstate__())
+        if self.storage is not None:
+            state["storage"] = without_password(url_of(self.storage))
+        if "_store" in state:
+            is_in_memory = isinstance(self._store, MemoryStore)
+            state["_store"] = self._store.to_stored() if is_in_memory else None
+            state["_connected_to"] = None
+        return state
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state)
+        if vars(self).get("_store") is not None:
+            self._store = MemoryStore.from_stored(vars(self)["_store"])
+            self._first_id = _random_first_id()
+
+    def _make_terms(self, predictions: Predictions) -> Terms:
+        classes, segments = predictions.classes, predictions.segments
+        levels = np.full(len(classes), np.nan)
+        if self.recall is not None:
+            levels = levels_by_class(self.recall, "recall", classes)
+        protected = np.flatnonzero(~np.isnan(levels))
+        terms = Terms(
+            classes=classes,
+            segments=None if segments is None else group_segments(segments)[0],
+            risk=None if self.risk is None else float(self.risk),
+            protected=protected.tolist(),
+            recalls=levels[protected].tolist(),
+            confidence=float(self.confidence),
+            least_audit=float(self.audit),
+            reserve=0,
+        )
+        usual = ceil(round(25 * max(-log10(terms.level), 1) / self.audit, 6))
+        terms.reserve = float(usual if self.reserve is None else self.reserve)
+        return terms
+
+    def _attach(self, store: Store, terms: Terms) -> Self:
+        self.classes_, self._least_audit = terms.classes, terms.least_audit
+        self.reserve_ = int(terms.reserve) if terms.reserve % 1 == 0 else terms.reserve
+        self._started_with = {key: copy(getattr(self, key)) for key in _FIXED}
+        self._store = store
+        self._connected_to: Any = self.storage, self.timeout
+        self._first_id = 0
+        return self
+
+    def _connect(self) -> Any:
+        check_number(self.timeout, "timeout", "(0, 1e6]")
+        if not (isinstance(self.name, str) and self.name.isprintable()):
+            raise ValueError(f"name must be printable text; got {self.name!r}.")
+        import_optional("sqlalchemy", "storage", extra="sql")
+        database = import_module(f"{__package__}.database")
+        return database.DatabaseStore(self.storage, self.name, self.timeout)
+
+    def _move(self, memory: MemoryStore) -> None:
+        store = self._connect()
+        store.create(memory.state, *memory.ledger.read(0))
+        self._store, self._connected_to = store, (self.storage, self.timeout)
+        self._started_with = self._started_with | {"name": self.name}
+
+    @contextmanager
+    def _transaction(self, write: bool = True) -> Iterator[tuple[State, Ledger]]:
+        check_fitted(self)
+        if write:
+            self._check_running()
+        if isinstance(self._store, MemoryStore) != (self.storage is None):
+            raise ValueError(
+                "storage has been changed since fit. To take a budget from memory into "
+                "a database, set it back and call move_to."
+            )
+        if self.storage is not None and self._connected_to != (
+            self.storage,
+            self.timeout,
+        ):
+            self._store, self._connected_to = (
+                self._connect(),
+                (self.storage, self.timeout),
+            )
+        with self._store.transaction(write) as opened:
+            yield opened
+
+    @locked
+    def _read_state(self) -> State:
+        with self._transaction(write=False) as (state, _):
+            return state
+
+    def _find(
+        self, keys: list[Hashable], state: State, ledger: Ledger
+    ) -> tuple[Bools, Rows]:
+        """Look ids up. Only a running number that is forgotten may be unknown."""
+        is_known, known = ledger.find(keys)
+        is_wrong = ~is_known
+        for place in np.flatnonzero(is_wrong & (not state.has_own_ids)):
+            if isinstance(key := keys[place], int) and key >= 0:
+                is_wrong[place] = key % _ID_STRIDE >= state.n_routed - self.remember
+        if is_wrong.any():
+            raise ValueError(
+                f"The ids {name_ids(keys, is_wrong)} were never routed by this budget, "
+                f"or are older than remember={self.remember} rows and forgotten. "
+                f"Nothing has been changed. Those in pending_ids_ are always taken."
+            )
+        return is_known, known
+
+    def _check_parameters(self) -> None:
+        if self.risk is None and self.recall is None:
+            raise ValueError("Give risk, recall, or both.")
+        if self.risk is not None:
+            check_number(self.risk, "risk", "(0, 1)")
+        if self.recall is not None:
+            check_levels(self.recall, "recall")
+        check_number(self.confidence, "confidence", "(0, 1)")
+        check_number(self.audit, "audit", "(0, 1]")
+        if self.max_unsettled is not None:
+            check_number(self.max_unsettled, "max_unsettled", "[1, inf]")
+        check_number(self.remember, "remember", "[1, inf)")
+        if self.reserve is not None:
+            check_number(self.reserve, "reserve", "[0, inf)")
+
+    def _check_running(self) -> None:
+        check_fitted(self)
+        self._check_parameters()
+        fixed = {
+            k: v for k, v in self._started_with.items() if k != "name" or self.storage
+        }
+        if any(getattr(self, key) != value for key, value in fixed.items()):
+            raise ValueError(
+                f"The budget started with {fixed}, and its account holds for those "
+                "alone. Set them back, or fit a new one."
+            )
+        if self.audit < self._least_audit:
+            raise ValueError(
+                f"audit cannot fall below {self._least_audit:g}, for which the bound "
+                f"was set up; got {self.audit!r}. Fit a new budget for that."
+            )
+
+
+def _steer_by(state: State, predictions: Predictions, y: ArrayLike) -> None:
+    rows = read_predictions(predictions, state.terms)
+    truth = read_truth(y, state.terms.classes, len(predictions), is_warm_start=True)
+    state.steer_by(rows | {"truth": truth}, _score_of(predictions))
+
+
+def _score_of(predictions: Predictions) -> str | None:
+    name, n_classes = predictions.score_name, len(predictions.classes)
+    return canonical_score_name(name, predictions._on_sets, n_classes)
+
+
+def _random_first_id() -> int:
+    return _ID_STRIDE * (1 + randbelow(_N_STRIDES))

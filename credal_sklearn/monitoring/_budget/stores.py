@@ -1,0 +1,80 @@
+"""Where a budget is kept: what any store offers, the one in memory, and safe URLs."""
+
+import re
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager
+from copy import copy
+from typing import Any, Protocol, Self
+
+from ..._utils.typing import Ints
+from .ledger import Ledger, MemoryLedger
+from .state import State, from_json, to_json
+
+# Up to the last "@", in case one in the password was not escaped; and in the query.
+_PASSWORDS = r"^(?!sqlite)([^:]*:/*[^:/@]*):.*(?=@)", r"([?&])\w*password=[^&]*&?"
+
+
+class Store(Protocol):
+    """A budget's state and its ledger, behind transactions."""
+
+    def transaction(
+        self, write: bool = True
+    ) -> AbstractContextManager[tuple[State, Ledger]]:
+        """Give both to one caller at a time, and keep the changes unless it raises."""
+
+
+class MemoryStore:
+    """A `Store` for the threads of one process, which the budget's own lock serves."""
+
+    def __init__(self, state: State, ledger: MemoryLedger, swept_at: int = 0) -> None:
+        self.state, self.ledger, self.swept_at = state, ledger, swept_at
+
+    @contextmanager
+    def transaction(self, write: bool = True) -> Iterator[tuple[State, Ledger]]:
+        # Callers write to the ledger last, once nothing can be refused any more.
+        state = copy(self.state)
+        yield state, self.ledger
+        self.state = state
+
+    def sweep(self, remember: int, keep: Ints) -> None:
+        """Forget old rows, a quarter of ``remember`` at a time, but for ``keep``."""
+        if (n_routed := self.state.n_routed) - self.swept_at >= remember / 4:
+            self.ledger.touch(keep, n_routed)
+            self.ledger.forget(self.state.frontier, n_routed - remember)
+            self.swept_at = n_routed
+
+    def to_stored(self) -> dict[str, Any]:
+        """Copy it as plain data."""
+        stored = {"state": to_json(self.state), "swept_at": self.swept_at}
+        return stored | self.ledger.to_stored()
+
+    @classmethod
+    def from_stored(cls, stored: dict[str, Any]) -> Self:
+        """Undo `to_stored`."""
+        ledger = MemoryLedger.from_stored(stored)
+        return cls(from_json(stored["state"]), ledger, stored["swept_at"])
+
+
+class SecretUrl(str):
+    """A URL whose password shows in no repr, and is left out of any pickle."""
+
+    def __repr__(self) -> str:
+        return repr(without_password(self))
+
+    def __deepcopy__(self, memo: Any) -> Self:  # A clone must still connect.
+        return self
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return str, (without_password(self),)
+
+
+def url_of(storage: Any) -> str:
+    """Give the text of a URL, or of an Engine's."""
+    return str(getattr(storage, "url", storage))
+
+
+def without_password(url: str) -> str:
+    """Strip the password from a URL."""
+    for pattern in _PASSWORDS:
+        url = re.sub(pattern, r"\1", url, flags=re.DOTALL)
+    return url.rstrip("?&")

@@ -1,0 +1,268 @@
+"""One account, many workers: on SQLite, and on a real PostgreSQL."""
+
+import multiprocessing
+import os
+import pickle
+import signal
+import socket
+import sys
+import time
+import traceback
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from uuid import uuid4
+
+import numpy as np
+import pytest
+import skops.io
+import sqlalchemy as sa
+from numpy.testing import assert_array_equal, assert_equal
+from sklearn.base import clone
+from sklearn.utils import estimator_html_repr
+
+from credal_sklearn.monitoring import ErrorBudget
+from credal_sklearn.monitoring._review import draws
+from tests.monitoring import test_budget_recall as recall
+from tests.monitoring.test_budget import RIGHT, ROWS, WARM, in_memory, serve, snapshot
+from tests.releases.test_releases import files, load
+
+forks = pytest.mark.skipif(sys.platform != "linux", reason="forks its workers")
+pytestmark = pytest.mark.filterwarnings("ignore:This process .* is multi-threaded")
+
+
+def run_in_processes(work, arguments):
+    context = multiprocessing.get_context("fork")
+    workers = [context.Process(target=work, args=(value,)) for value in arguments]
+    for worker in workers:
+        worker.start()
+    for worker in workers:
+        worker.join()
+    return [worker.exitcode for worker in workers]
+
+
+def assert_is_consistent(budget, ids):
+    """Each id stands once, in one order, with the one draw of its position."""
+    log, certificate = budget.log(), budget.certificate_
+    assert sorted(log["id"]) == sorted(ids)
+    assert_array_equal(log["position"], range(len(ids)))
+    is_drawn = draws(budget._read_state().seed, 0, len(ids)) < log["label_probability"]
+    assert_array_equal(log["drawn"], is_drawn)
+    assert certificate["n_routed"] == len(ids)
+    assert certificate["n_settled"] == np.sum(~log["abstained"])
+    (claim,) = certificate["claims"]
+    assert claim["n_rows"] == log["audited"].sum()
+    assert claim["n_failures"] == np.sum(log["audited"] & ~RIGHT[log["id"]])
+
+
+def test_a_database_routes_as_memory_does_whichever_worker_is_asked(database):
+    warm, (rows, y) = (recall.stream(2000, seed, by_shop=True) for seed in (0, 1))
+    params = {"risk": 0.1, "recall": {"fraud": 0.8}, "random_state": 0}
+    memory, first = (ErrorBudget(**params, **own).fit(*warm) for own in ({}, database))
+    workers = first, ErrorBudget.open(**database)
+    assert workers[1].get_params() == first.get_params() | {"random_state": None}
+    for turn, batch in enumerate(np.split(np.arange(2000), 10)):
+        routings = [vars(b.route(rows[batch])) for b in (memory, workers[turn % 2])]
+        assert_equal(*routings)
+        for budget in memory, workers[turn % 3 == 0]:
+            budget.update(batch[:-20], y[batch[:-20]]).write_off(
+                budget.pending_ids_[:1]
+            )
+            if turn == 5:
+                budget.retune(*warm)
+    assert_equal(snapshot(memory), snapshot(first))
+    assert_equal(memory.history_, workers[1].history_)
+
+
+@forks
+def test_workers_that_start_together_count_each_row_once(database):
+    if database["storage"].startswith("postgres"):  # The tables must not exist yet.
+        engine, schema = sa.create_engine(database["storage"]), f"s{uuid4().hex}"
+        with engine.begin() as connection:
+            connection.execute(sa.schema.CreateSchema(schema))
+        engine.dispose()
+        database["storage"] += f"?options=-csearch_path%3D{schema}"
+    barrier = multiprocessing.get_context("fork").Barrier(4)
+
+    def work(worker):
+        barrier.wait()
+        with suppress(ValueError):
+            in_memory(**database)
+        budget = ErrorBudget.open(**database)
+
+        def one(rows):
+            seen = rows[budget.route(ROWS[rows], rows).drawn]
+            budget.update(seen, RIGHT[seen])
+
+        with ThreadPoolExecutor(2) as pool:  # Two workers send each batch.
+            [*pool.map(one, np.arange(800).reshape(20, 40)[worker % 2 :: 2])]
+
+    assert run_in_processes(work, range(4)) == [0] * 4
+    assert_is_consistent(ErrorBudget.open(**database), range(800))
+
+
+@forks
+def test_a_worker_that_is_killed_at_any_statement_loses_nothing(database, tmp_path):
+    budget = in_memory(audit=0.3, **database)  # Its connection must not cross the fork.
+
+    def work(fatal):
+        rows, count = np.arange(20) + 20 * fatal, iter(range(99))
+
+        def die(*arguments):
+            if next(count) == fatal:
+                os.kill(os.getpid(), signal.SIGKILL)
+
+        for event in "before_cursor_execute", "commit":
+            sa.event.listen(sa.Engine, event, die)
+        routing = budget.route(ROWS[rows], rows)
+        np.save(tmp_path / f"{fatal}.npy", routing.drawn)
+        budget.update(rows[routing.drawn], RIGHT[rows[routing.drawn]])
+
+    endings = [run_in_processes(work, [fatal])[0] for fatal in range(18)]
+    assert set(endings) == {-signal.SIGKILL, 0}
+    assert budget.certificate_["n_routed"] == 20 * len([*tmp_path.glob("*.npy")])
+    for fatal, rows in enumerate(np.arange(360).reshape(18, 20)):
+        drawn = budget.route(ROWS[rows], rows).drawn
+        if (path := tmp_path / f"{fatal}.npy").exists():
+            assert_array_equal(drawn, np.load(path))
+        budget.update(rows[drawn], RIGHT[rows[drawn]])
+    assert_is_consistent(budget, range(360))
+
+
+def test_a_locked_database_is_an_error_after_the_wait_and_changes_nothing(database):
+    budget = in_memory(timeout=0.2, **database)
+    with ErrorBudget.open(**database)._transaction():
+        start = time.monotonic()
+        with pytest.raises(OSError, match=r"at most timeout=0.2 seconds: .*lock"):
+            budget.route(ROWS[:10])
+        assert time.monotonic() - start >= 0.2
+    assert_equal(vars(budget.route(ROWS)), vars(in_memory().route(ROWS)))
+
+
+def test_a_full_disk_changes_nothing(tmp_path):
+    engine = sa.create_engine(f"sqlite:///{tmp_path / 'budget.db'}")
+    sa.event.listen(
+        engine, "connect", lambda c, _: c.execute("PRAGMA max_page_count=40")
+    )
+    budget = in_memory(storage=engine)
+    before = snapshot(budget)
+    with pytest.raises(OSError, match="disk is full"):
+        budget.route(ROWS)
+    assert_equal(snapshot(budget), before)
+    assert_equal(vars(budget.route(ROWS[:9])), vars(in_memory().route(ROWS[:9])))
+    engine.dispose()
+
+
+def test_an_engine_that_commits_each_statement_still_gets_transactions(database):
+    engine = sa.create_engine(database["storage"], isolation_level="AUTOCOMMIT")
+    budget = in_memory(storage=engine, name=database["name"])
+
+    def fail(connection, cursor, statement, *rest):
+        if "SET state" in statement:
+            raise KeyboardInterrupt
+
+    sa.event.listen(engine, "before_cursor_execute", fail)
+    with pytest.raises(KeyboardInterrupt):
+        budget.route(ROWS[:10])
+    assert not len(budget.log()["id"])
+    engine.dispose()
+
+
+def test_fit_never_replaces_an_account_and_open_makes_none(database):
+    with pytest.raises(ValueError, match="holds no budget named"):
+        ErrorBudget.open(**database)
+    budget = in_memory(**database)
+    budget.route(ROWS[:10])
+    for again in budget, clone(budget):
+        with pytest.raises(ValueError, match="already holds a budget named"):
+            again.fit(*WARM)
+    with pytest.raises(ValueError, match="already holds a budget named"):
+        in_memory(name=database["name"]).move_to(database["storage"])
+    assert budget.certificate_["n_routed"] == 10
+
+
+def test_a_later_schema_is_refused_by_name(tmp_path):
+    budget = in_memory(storage=f"sqlite:///{tmp_path / 'budget.db'}")
+    with budget._store.engine.begin() as connection:
+        connection.exec_driver_sql("UPDATE credal_budgets SET schema_version = 99")
+    with pytest.raises(ValueError, match="stored in schema 99"):
+        budget.route(ROWS)
+
+
+def test_a_budget_moves_with_its_account(database):
+    budget, twin = in_memory(name=database["name"]), in_memory()
+    for each in budget, twin:
+        serve(each, ROWS[:2000], RIGHT)
+    budget.move_to(database["storage"])
+    moved = ErrorBudget.open(**database)
+    for each in moved, twin:
+        each.update(out := each.pending_ids_, RIGHT[out]).route(ROWS[2000:3000])
+    assert_equal(snapshot(budget), snapshot(twin))
+
+
+@files("0.3.0-objects-*.joblib")
+def test_a_budget_of_release_0_3_moves_too(path, database):
+    budget, twin = (load(path)[0]["budget"] for _ in range(2))
+    before = budget.certificate_
+    budget.set_params(name=database["name"]).move_to(database["storage"])
+    moved = ErrorBudget.open(**database)
+    assert moved.certificate_ == before
+    assert before["n_pending"] > 0
+    for each in moved, twin:
+        each.update(out := each.pending_ids_, np.zeros(len(out), int))
+    assert moved.certificate_ == twin.certificate_ != before
+
+
+def all_that_shows(budget):
+    shown = [repr(budget), str(budget.get_params()), estimator_html_repr(budget)]
+    stored = [
+        pickle.dumps(budget),
+        pickle.dumps(budget.get_params()),
+        skops.io.dumps(budget),
+    ]
+    return "".join([*shown, *map(str, stored)])
+
+
+@pytest.mark.parametrize(
+    "url",
+    [
+        "postgresql+psycopg://me:hunter2@127.0.0.1:{}/db",
+        "postgresql+psycopg://me@127.0.0.1:{}/db?password=hunter2&sslmode=disable",
+        "postgresql+psycopg://me:a@hunter2@127.0.0.1:{}/db",
+        "postgresql+psycopg:/me:hunter2@127.0.0.1:{}/db",
+    ],
+)
+def test_an_unreachable_server_is_an_error_that_keeps_the_password(url):
+    with socket.socket() as ours:  # Bound, so the port is ours, but not listening.
+        ours.bind(("127.0.0.1", 0))
+        budget = ErrorBudget(0.05, storage=url.format(ours.getsockname()[1]), timeout=2)
+        with pytest.raises(
+            (OSError, ValueError), match="not be used|must be an"
+        ) as caught:
+            budget.fit(*WARM)
+    assert not hasattr(budget, "classes_")
+    text = "".join(traceback.format_exception(caught.value))
+    assert "hunter2" not in text + all_that_shows(budget)
+
+
+def test_a_stored_budget_has_no_password_until_it_is_given_again(postgres):
+    password = sa.make_url(postgres).password
+    budget = in_memory(storage=postgres, name=str(uuid4()))
+    assert password not in all_that_shows(budget) + str(budget.certificate_)
+    loaded = pickle.loads(pickle.dumps(budget))
+    with pytest.raises(OSError, match="password"):
+        loaded.route(ROWS[:5])
+    loaded.set_params(storage=postgres).route(ROWS[:5])
+    assert budget.certificate_["n_routed"] == 5
+
+
+@pytest.mark.parametrize(
+    ("storage", "message"),
+    [
+        ("sqlite://", "in memory is lost"),
+        ("mysql://host/db", "SQLite or PostgreSQL"),
+        ("budget.db", "must be an SQLAlchemy URL"),
+    ],
+)
+def test_other_storages_are_refused(storage, message):
+    with pytest.raises(ValueError, match=message):
+        in_memory(storage=storage)
