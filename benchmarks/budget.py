@@ -19,30 +19,41 @@ AUDIT, WARM, N_ROWS = 0.05, 2000, 32_000
 # The chance that a row's label is flipped, by its place in the stream.
 DRIFTS = {
     "no drift": lambda row: 0,
+    "step": lambda row: 0,  # See STEP.
     "ramp": lambda row: 0.15 * row / N_ROWS,
     "outage": lambda row: 0.6 * ((row >= 8000) & (row < 11_000)),
     "bursts": lambda row: 0.4 * (row // 500 % 8 == 7),
 }
+STEP = 0.04  # added to every row's chance of an error, from row 8,000 on
 
 
 def simulate(drift, seed):
     """Predictions, and whether each is right. The first rows are the warm start."""
     rng = np.random.default_rng(seed)
     doubt = rng.random(WARM + N_ROWS)
-    wrong = rng.random(len(doubt)) < 0.005 + 0.4 * doubt**3
+    step = STEP * (drift == "step") * (np.arange(len(doubt)) >= WARM + 8000)
+    wrong = rng.random(len(doubt)) < 0.005 + 0.4 * doubt**3 + step
     wrong[WARM:] ^= rng.random(N_ROWS) < DRIFTS[drift](np.arange(N_ROWS))
     return Predictions.from_confidence(1 - doubt), ~wrong
 
 
-def flights(data_dir):
-    """The same for a LightGBM that has learned the first tenth of a year's flights."""
+def flight_probabilities(data_dir):
+    """Predict a year's flights by a LightGBM that has learned the first tenth.
+
+    Returns the probabilities, the labels and the origins of the other flights.
+    """
     X = pd.read_csv(data_dir / "flights.csv.gz").drop(columns=["month", "day"])
     X = X.astype(dict.fromkeys(["carrier", "origin", "dest"], "category"))
     y, n_train = X.pop("Class").to_numpy(), len(X) // 10
     model = LGBMClassifier(verbose=-1, n_jobs=1).fit(X[:n_train], y[:n_train])
-    proba = model.predict_proba(X[n_train:])
-    right = proba.argmax(axis=1) == y[n_train:]
-    return Predictions.from_confidence(proba.max(axis=1)), right
+    origins = X["origin"].to_numpy(str)[n_train:]
+    return model.predict_proba(X[n_train:]), y[n_train:], origins
+
+
+def flights(data_dir):
+    """The same as `simulate`, for the flights."""
+    proba, y, _ = flight_probabilities(data_dir)
+    return Predictions.from_confidence(proba.max(axis=1)), proba.argmax(axis=1) == y
 
 
 class FixedRisk:
@@ -143,7 +154,8 @@ def deploy(method, predictions, right, risk, batch, seed, adversary=False):
             right[rows[::3]] = False  # It presses on whenever the audit is behind.
         routings.append(routing := router.route(predictions[rows], rows))
         n_wrong += (~right[rows] & ~routing.abstained).sum()
-        n_caught += (~right[rows] & routing.audited).sum()
+        caught = ~right[rows] & routing.audited
+        n_caught += AUDIT * (1 / routing.label_probability[caught]).sum()
         if len(routings) > 1:
             seen = routings[-2].ids[routings[-2].drawn]
             router.update(seen, right[seen])

@@ -312,7 +312,6 @@ def _move_budget_to_store(budget: ErrorBudget) -> None:
         n_past=float(past.sum()),
         earned=0.0,
         clock=account.n_routed,
-        raises_audit=False,  # It answers as it did, until it is retuned.
     )
     state.steerings, state.score_name = [[steering]], old.pop("_score_name")
     state.has_own_ids, state.is_stalled = (

@@ -28,6 +28,7 @@ from credal_sklearn.monitoring._budget.bounds import (
     crossing,
     log_losses,
 )
+from credal_sklearn.monitoring._budget.state import to_json
 
 
 def stream(n_rows, seed=0, flips=0):
@@ -443,7 +444,7 @@ def test_the_audit_rises_while_the_risk_seems_to_be_exceeded():
     log = serve(in_memory(), rows, right, 250)
     chances = np.where(log["abstained"], np.nan, log["label_probability"])
     assert np.nanmean(chances[:6000]) < 0.1
-    assert 0.2 < np.nanmax(chances[6000:]) <= 0.5
+    assert 0.1 < np.nanmax(chances[6000:]) <= 0.5
 
 
 def test_the_log_gives_a_true_report_and_rows_to_recalibrate_on(started):

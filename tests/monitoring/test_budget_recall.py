@@ -51,10 +51,10 @@ def test_the_chance_that_the_lower_bound_ever_fails_by_summing_over_all_draws():
 
 
 def slow_bound(chances, least, level, sign):
-    """The most, or with a sign of -1 the least, that keeps the capital under 1 / level."""
+    """The most, or for a sign of -1 the least, with a capital under 1 / level."""
     counts, stakes = np.arange(5000)[:, None], sign * least * STAKES
     caught = np.prod(1 - stakes / np.reshape(chances, (-1, 1)), axis=0)
-    with np.errstate(over="ignore"):
+    with np.errstate(over="ignore", divide="ignore"):
         allowed = np.flatnonzero(caught / (1 - stakes) ** counts @ _WEIGHTS < 1 / level)
     return allowed[-1] if sign > 0 else allowed[0]
 

@@ -80,8 +80,8 @@ class ErrorBudget(VersionedMixin, BaseEstimator):
         The probability, over the audit's draws, that no bound ever fails.
     audit : float, default=0.05
         The least chance that an answered row is checked. While ``risk`` seems to be
-        exceeded, up to half are. It may be changed between batches, but never to less
-        than it was at `fit`.
+        exceeded, it rises up to sixfold. It may be changed between batches, but never
+        to less than it was at `fit`.
     reserve : float, default=None
         The errors or misses that each account allows on top of its aim, since an audit
         leaves some doubt. By default ``25 / audit``, and as much again for each tenfold

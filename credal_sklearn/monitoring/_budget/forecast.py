@@ -28,9 +28,11 @@ _FLOORS, _FACTORS = (
         np.exp(0.2 * np.sinh(np.linspace(-3, 3, 17))),
     )
 )
-_PRIOR = np.where(_FLOORS, 0.0025, 1) / (1 + (np.log(_FACTORS) / 0.3) ** 2)
+# A low floor is plausible enough to be seen soon; a high one shows soon in any case.
+_PRIOR = np.where(_FLOORS, 0.3 * (_FLOORS.clip(0.03) / 0.03) ** -1.5, 1)
+_PRIOR /= 1 + (np.log(_FACTORS) / 0.3) ** 2
 _PRIOR = _PRIOR.ravel() / _PRIOR.sum()
-_SURPRISE = 0.02  # The share of changes that lead to a state unlike the recent ones.
+_SURPRISE = 0.2  # The share of changes that lead to a state unlike the recent ones.
 # In rows routed: a stretch with one state, the life of a state and of the recent past,
 # and that of the usual errors.
 _STRETCH, RECENT, _USUAL = 100, 3000, 300_000
@@ -63,7 +65,7 @@ class Forecast:
         return (first + np.searchsorted(self.edges, scores, side="right")) // 2
 
     def n_safe_bins(self) -> int:
-        """Count the bins usually within the risk; they hold at least a tenth of rows."""
+        """Count the bins usually within the risk, or else those of a tenth of rows."""
         tenth = np.searchsorted(self.shares.cumsum(), 0.1) + 1
         return int(max(np.count_nonzero(self.usual <= self.risk), tenth))
 

@@ -390,7 +390,9 @@ _CLASSES = {cls.__name__: cls for cls in (State, Terms, Totals, Steering, Foreca
 
 def to_json(value: Any) -> str:
     """Write a state, or a part of one, so that `from_json` gives back the same bits."""
-    return json.dumps(value, default=_encode, allow_nan=False, separators=(",", ":"))
+    return json.dumps(
+        value, default=_encode, allow_nan=False, sort_keys=True, separators=(",", ":")
+    )
 
 
 def from_json(text: str) -> Any:

@@ -20,14 +20,17 @@ _PRICE_STEPS = np.linspace(0, 1, _N_PRICES)
 # because audits are noisy, and a threshold that swings answers fewer rows. Debts are
 # repaid faster.
 _SPEND_OVER, _REPAY_OVER, _PAST = 40_000, 10_000, 100_000
-_MOST_OVER_AIM = 1.5  # No slack buys a batch with more expected faults, over its aim.
+# No slack buys a batch that is expected to have more faults than these multiples of
+# what its answers earn, and of what its rows of a class earn. The latter vary more by
+# day.
+_MOST_OVER_RISK, _MOST_OVER_INCOME = 1.5, 3.0
 # As shares of the reserve: how near the line counts as debt, the slack that is built up
 # again after a loss, and the most that is saved.
 _MARGIN, _CUSHION, _MOST_SLACK = 0.1, 0.2, 2
 _BLIND = 1000  # After this many rows with no label, some are answered to get one.
-# The audit rises with the chance that answers have this many times the faults allowed,
-# by so many times its usual share, and up to that share of the answers.
-_SUSPECT, _AUDIT_RISE, _MOST_AUDIT = 1.3, 10.0, 0.5
+# The audit rises with the root of the chance that answers have this many times the
+# faults allowed, up to so many times its usual share, but to no more than that share.
+_SUSPECT, _AUDIT_RISE, _MOST_AUDIT = 1.3, 6.0, 0.5
 
 
 class Steering:
@@ -65,7 +68,6 @@ class Steering:
         self._remember(len(scores), self.forecast.usual)
         # The rows of its segment so far, and their number when a label last came.
         self.clock = self.last_heard = clock
-        self.raises_audit = True
 
     def __copy__(self) -> Self:
         twin = object.__new__(type(self))
@@ -148,16 +150,18 @@ class Steering:
     def _n_open_bins(self, faults: Floats, slack: float, n_rows: int) -> int:
         """Count the bins to answer, from the safest on, with ``slack`` to spare."""
         risk, shares, prices = self.risk, self.exposed, self._prices
-        income, cushion = self._income(faults), _CUSHION * self.reserve
+        # A day with few rows of the class may spend what a usual day earns.
+        income = max(self._income(faults), self.earned / self.n_past)
+        cushion = _CUSHION * self.reserve
         slowly = (slack - cushion) / max(_SPEND_OVER, self.clock, n_rows)
         quickly = slack / max(_REPAY_OVER, n_rows)
         spent = (np.cumsum(self.past * (prices - risk)) - self.earned) / self.n_past
         n_prices = _n_within(spent, min(slowly, quickly))
         price = prices[n_prices - 1] if n_prices else 0
-        over_aim = np.cumsum(shares * (faults - _MOST_OVER_AIM * risk))
+        over_aim = np.cumsum(shares * (faults - _MOST_OVER_RISK * risk))
         n_bins = min(
             int(np.count_nonzero(faults <= price)),
-            _n_within(over_aim, _MOST_OVER_AIM * income),
+            _n_within(over_aim, _MOST_OVER_INCOME * income),
             _n_within(np.cumsum(shares * (faults - risk)), income + quickly),
         )
         # Rows within the risk earn slack, so they are answered even in debt.
@@ -165,13 +169,13 @@ class Steering:
 
     def _audit(self, n_open: int, audit: float) -> float:
         """Raise the audit while the open bins may have far more faults than allowed."""
-        if not (self.raises_audit and self.risk and n_open):
+        if not (self.risk and n_open):
             return audit
         shares = self.exposed[:n_open]
         suspicion = self.forecast.chance_above(
             shares, _SUSPECT * self.risk * shares.sum()
         )
-        return max(audit, min(audit * _AUDIT_RISE * suspicion / 0.5, _MOST_AUDIT))
+        return max(audit, min(audit * _AUDIT_RISE * suspicion**0.5, _MOST_AUDIT))
 
     def _probes(self, bins: Ints) -> Bools:
         """Pick safe rows to answer under a full audit, while no labels come back.
