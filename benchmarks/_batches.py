@@ -1,5 +1,6 @@
 """Time and memory for many rows at once."""
 
+import pickle
 from functools import partial
 from itertools import product
 from time import perf_counter
@@ -33,6 +34,7 @@ def methods(case):
     return {
         "`predict_proba`": case.model.predict_proba,
         "`predict_interval`": case.model.predict_interval,
+        "`predict_interval`, the paper's set": case.paper.predict_interval,
         "`total_predictive`": measure,
         "`SelectiveClassifier.predict`": case.selective.predict,
         "`epistemic_predictive`": partial(measure, measure="EP"),
@@ -57,10 +59,15 @@ def ratios_for(case, args):
     unit = min(times[path, "plain"] for path in PATHS)
     fits = {path: bind(path, clone(case.model).fit, case.X, case.y) for path in PATHS}
     fits["plain"] = partial(clone(case.plain).fit, case.X, case.y)
+    sizes = [
+        len(pickle.dumps(clone(m).fit(case.X, case.y)))
+        for m in (case.model, case.paper)
+    ]
     fits = best_times(fits, min(turns, 3))
     return {
         path: {title: f"{times[path, title] / unit:.2f}" for title in methods(case)}
         | {"`fit`, over the plain `fit`": f"{fits[path] / fits['plain']:.2f}"}
+        | {"stored size, over the paper's model's": f"{sizes[0] / sizes[1]:.2f}"}
         for path in PATHS
     }, f"{times['peer'] / unit:.2f}"
 
@@ -109,10 +116,12 @@ def sharing(args):
 
 def memory(args):
     case = prepare_all(args)[1]
-    weigher = CredalEnsembleClassifier(FrozenEstimator(case.plain))
+    around = CredalEnsembleClassifier(FrozenEstimator(case.plain))
     works = methods(case) | {
         "`predict_credal`": case.model.predict_credal,
-        "the likelihoods in `fit`": lambda X: weigher.fit(X, np.resize(case.y, len(X))),
+        "`fit` around a frozen forest": lambda X: around.fit(
+            X, np.resize(case.y, len(X))
+        ),
     }
     default = 1024
     settings = {

@@ -35,9 +35,9 @@ def simulate(n_classes, n_train, n_test, n_features=20):
     return X[:n_train], y[:n_train], X[n_train:]
 
 
-def credal_forest(X, y, n_trees=100):
+def credal_forest(X, y, n_trees=100, **options):
     plain = RandomForestClassifier(n_trees, random_state=0).fit(X, y)
-    return plain, CredalEnsembleClassifier(FrozenEstimator(plain)).fit(X, y)
+    return plain, CredalEnsembleClassifier(FrozenEstimator(plain), **options).fit(X, y)
 
 
 def growth_times(n_classes, n_trees, args):
@@ -126,13 +126,14 @@ def slow_works(shrink):
     """Titles, calls, and how many rows each call scores."""
     for n_classes, n_rows in (10, 1000), (100, 50):
         X, y, rows = simulate(n_classes, 3000 // shrink, n_rows // shrink)
-        measure = credal_forest(X, y)[1].predict_uncertainty
-        title = f"`lower_entropy`, {n_classes} classes, 100 trees: a row"
-        yield title, partial(measure, rows, "AL"), len(rows)
+        for kind in "calibrated", "prior":
+            measure = credal_forest(X, y, credal_set=kind)[1].predict_uncertainty
+            title = f'`lower_entropy`, `"{kind}"`, {n_classes} classes: a row'
+            yield title, partial(measure, rows, "AL"), len(rows)
     X, y, rows = simulate(300, 3000 // shrink, 1)
-    measure = credal_forest(X, y)[1].predict_uncertainty
+    measure = credal_forest(X, y, credal_set="prior")[1].predict_uncertainty
     for path in PATHS:
-        title = f"`epistemic_predictive`, 300 classes, {path}: one row alone"
+        title = f'`epistemic_predictive`, `"prior"`, 300 classes, {path}: one row'
         bind(path, measure, rows, "EP")()
         yield title, bind(path, measure, rows, "EP"), 1
 

@@ -41,7 +41,7 @@ def slsqp_entropy(probas, likelihoods):
 def solver(args):
     rows = []
     for name, case in zip(CASES, prepare_all(args), strict=True):
-        model, queries = case.model, draw_rows(case, 5000, args)
+        model, queries = case.paper, draw_rows(case, 5000, args)
         sample = queries[: 2 if args.quick else 10]
         members = model._leaf_probas[model._members(sample)]
         entropy = partial(model.predict_uncertainty, measure="upper_entropy")

@@ -81,6 +81,15 @@ class Case:
         self.plain, self.frozen = self.model.estimator_, FrozenEstimator(self.model)
 
     @cached_property
+    def paper(self):
+        """The paper's model, which is also what 0.3.0 fitted by default."""
+        return (
+            clone(self.model)
+            .set_params(credal_set="prior", smoothing=1)
+            .fit(self.X, self.y)
+        )
+
+    @cached_property
     def wary(self):
         return clone(self.model).set_params(novelty=0.01).fit(self.X, self.y)
 

@@ -9,7 +9,6 @@ from scipy.stats import binom
 from sklearn.datasets import make_blobs
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.frozen import FrozenEstimator
-from sklearn.model_selection import KFold
 
 from credal_sklearn import (
     CredalEnsembleClassifier,
@@ -176,7 +175,7 @@ def mapie(args):
     write_table(args, "mapie_ratios", ["ratio", *CASES, "mean"], rows)
 
 
-KINDS = ["prior", "dirichlet", "possibilistic"]
+KINDS = ["calibrated", "prior", "dirichlet", "possibilistic"]
 
 
 def label_set_trial(X, y, seed):
@@ -215,11 +214,10 @@ def coverage_trial(X, y, seed):
     return 1 - model.predict_abstention(X_test).mean()
 
 
-def small_classes_trial(folds, seed):
+def small_classes_trial(seed):
     X, y = make_blobs(15_000, 10, centers=150, random_state=seed)
-    cv = KFold(10, shuffle=True, random_state=seed) if folds == "plain" else None
     forest = CredalRandomForestClassifier(50)
-    model = SelectiveClassifier(forest, coverage=0.8, cv=cv, random_state=seed)
+    model = SelectiveClassifier(forest, coverage=0.8, random_state=seed)
     with warnings.catch_warnings(action="ignore", category=UserWarning):
         model.fit(X[:600], y[:600])
     return 1 - model.predict_abstention(X[-2000:]).mean()
@@ -231,10 +229,10 @@ def coverage(args):
         X, y = load(name, args.data_dir)
         tasks = [(X, y, seed) for seed in range(2 if args.quick else 20)]
         rows.append([name, mean_and_error(run_all(args, coverage_trial, tasks))])
-    for folds in "stratified", "plain":
-        tasks = [(folds, seed) for seed in range(2 if args.quick else 10)]
-        shares = run_all(args, small_classes_trial, tasks)
-        rows.append([f"150 classes, {folds} folds", mean_and_error(shares)])
+    tasks = [(seed,) for seed in range(2 if args.quick else 10)]
+    rows.append(
+        ["150 classes", mean_and_error(run_all(args, small_classes_trial, tasks))]
+    )
     write_table(args, "coverage", ["data", "accepted"], rows)
 
 

@@ -4,6 +4,7 @@ import warnings
 from collections import Counter
 
 import numpy as np
+from lightgbm import LGBMClassifier
 from sklearn.dummy import DummyClassifier
 from sklearn.frozen import FrozenEstimator
 
@@ -55,7 +56,10 @@ def seen_trial(X, y, seed):
     cut = int(n * (0.2, 0.5, 0.8)[seed % 3])
     ours = CredalRandomForestClassifier(32, random_state=seed).fit(X[:cut], y[:cut])
     fresh, shuffled = np.arange(cut, n), rng.permutation(cut)
-    for name, model in {"credal forest": ours, "plain forest": ours.estimator_}.items():
+    models = {"credal forest": ours, "plain forest": ours.estimator_}
+    booster = LGBMClassifier(n_estimators=10, n_jobs=1, verbose=-1)
+    models["LightGBM"] = booster.fit(X[:cut], y[:cut])
+    for name, model in models.items():
         frozen = FrozenEstimator(model)
         cases[f"honest: frozen {name}, new rows"] = frozen, fresh, None
         cases[f"frozen {name}, its training rows shuffled"] = frozen, shuffled, None
@@ -72,7 +76,7 @@ def seen(args):
     counts = {}
     for name in DATA_SETS:
         X, y = load(name, args.data_dir)
-        tasks = [(X, y, seed) for seed in range(3 if args.quick else 15)]
+        tasks = [(X, y, seed) for seed in range(3 if args.quick else 6)]
         for trial in run_all(args, seen_trial, tasks):
             for case, outcome in trial.items():
                 counts.setdefault(case, Counter())[outcome] += 1

@@ -1,4 +1,4 @@
-"""Whether intervals hold the true probability, beside the paper's set and three rivals."""
+"""How often intervals hold the true probability, beside the paper's and rivals'."""
 
 import warnings
 from unittest.mock import patch

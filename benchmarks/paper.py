@@ -37,7 +37,10 @@ PUBLISHED = {
 def paper_trial(X, y, seed):
     """For each measure, the area as the paper computes it, and the curve."""
     X_train, X_test, y_train, y_test = split(X, y, seed)
-    model = CredalRandomForestClassifier(random_state=seed).fit(X_train, y_train)
+    model = CredalRandomForestClassifier(
+        credal_set="prior", smoothing=1, random_state=seed
+    )
+    model.fit(X_train, y_train)
     credal, proba = model.predict_credal(X_test), model.estimator_.predict_proba(X_test)
     scores = {name: get_measure(name)(credal) for name in MEASURES}
     scores["plain"] = 1 - proba.max(axis=1)

@@ -23,7 +23,7 @@ from ._harness import mean_and_error, run, run_all, split, standard_error, write
 
 # The scorers' features and constants were chosen on these.
 DEVELOPMENT = list(DATA_SETS)[1::2]
-BASELINE = "plain confidence"
+BASELINE, PAPER = "plain confidence", "total_predictive, the paper's set"
 
 
 class Contest:
@@ -34,9 +34,8 @@ class Contest:
         self.plain = self.credal.estimator_
         frozen = FrozenEstimator(self.plain)
         self.wide = CredalEnsembleClassifier(frozen, novelty=0.01).fit(X, y)
-        self.less = CredalEnsembleClassifier(frozen, smoothing=2 / len(set(y))).fit(
-            X, y
-        )
+        self.paper = CredalEnsembleClassifier(frozen, credal_set="prior", smoothing=1)
+        self.paper.fit(X, y)
         self.scorers = {
             name: kind(FrozenEstimator(model), random_state=seed).fit(X, y)
             for name, kind, model in [
@@ -72,8 +71,10 @@ class Contest:
                 results[measure.__name__ + suffix] = labels, measure(credal)
         for name, scorer in self.scorers.items():
             results[name] = labels, scorer.transform(X)[:, 0]
-        less = self.less.predict(X), self.less.predict_uncertainty(X)
-        return results | {"total_predictive, smoothing 2/K": less}
+        proba = self.credal.predict_proba(X)
+        results["calibrated confidence"] = labels, 1 - proba.max(axis=1)
+        paper = self.paper.predict(X), self.paper.predict_uncertainty(X)
+        return results | {PAPER: paper}
 
 
 def shifted_copies(X, spread, rng):
@@ -161,7 +162,7 @@ def compare(args):
     trials = {}
     for name in DATA_SETS:
         X, y = load(name, args.data_dir)
-        n_splits = 2 if args.quick else 20
+        n_splits = 2 if args.quick else 8
         trials[name] = run_all(args, score_trial, [(X, y, s) for s in range(n_splits)])
     results = Results(trials)
     write_errors(args, results)
@@ -183,7 +184,7 @@ def write_errors(args, results):
     header = ["score", "AURC", "AURC, median", "AUGRC", "AURC, mixed stream"]
     write_table(args, "errors", header, rows)
 
-    shown = ["ErrorScorer", "total_predictive", "total_predictive, smoothing 2/K"]
+    shown = ["ErrorScorer", "total_predictive", PAPER]
     others = [name for name in DATA_SETS if name not in DEVELOPMENT]
     rows = [
         [

@@ -30,6 +30,13 @@ _KEYS_A_QUERY = 10_000
 # The number of the advisory lock under which PostgreSQL's tables are created.
 _CREATION_LOCK = 0x63726564616C
 
+_SQLITE_SETTINGS = "PRAGMA busy_timeout = {wait}"
+# A plan that was made while the log was short would go on scanning all of it.
+_POSTGRES_SETTINGS = (
+    "SELECT set_config('lock_timeout', '{wait}', true), "
+    "set_config('enable_seqscan', 'off', true)"
+)
+
 _TYPES = {
     np.int64: sa.BigInteger,
     np.int32: sa.Integer,
@@ -55,7 +62,6 @@ _ROWS = sa.Table(
         sa.Column(name, sa.LargeBinary if name == "class_scores" else _TYPES[dtype])
         for name, dtype in COLUMNS.items()
     ),
-    # With the budget last, no planner is tempted to scan all of one budget's rows.
     sa.PrimaryKeyConstraint("position", "budget"),
     sa.UniqueConstraint("id", "budget"),
 )
@@ -70,7 +76,9 @@ _LOAD = sa.select(
     _BUDGETS.c.schema_version, _BUDGETS.c.state, _BUDGETS.c.history
 ).where(_OWN_BUDGET)
 _SAVE = _BUDGETS.update().where(_OWN_BUDGET)
-_OWN_ROWS = _ROWS.c.budget == sa.bindparam("owner")
+# As an expression, the budget cannot be looked up in an index. Otherwise PostgreSQL,
+# before it has statistics, finds a few ids by reading all of that budget's rows.
+_OWN_ROWS = _ROWS.c.budget.concat("") == sa.bindparam("owner")
 _SELECT = sa.select(_ROWS.c.id, *(_ROWS.c[name] for name in COLUMNS)).where(_OWN_ROWS)
 _FIND = _SELECT.where(_ROWS.c.id.in_(sa.bindparam("ids", expanding=True)))
 _FROM_START = _ROWS.c.position >= sa.bindparam("start")
@@ -109,9 +117,8 @@ class DatabaseStore:
         """Store a new account, with any rows that it has, unless the name is taken."""
         texts = dict(zip(("state", "history"), _to_texts(state), strict=True))
         with self._connect() as connection:
-            if (
-                not self._is_sqlite
-            ):  # There, IF NOT EXISTS alone does not prevent a race.
+            if not self._is_sqlite:
+                # In PostgreSQL, IF NOT EXISTS alone does not prevent a race.
                 connection.execute(
                     sa.select(sa.func.pg_advisory_xact_lock(_CREATION_LOCK))
                 )
@@ -170,12 +177,12 @@ class DatabaseStore:
         milliseconds = ceil(1000 * self.timeout)
         # A user's engine may commit each statement, or fail where this would wait.
         isolation = "SERIALIZABLE" if self._is_sqlite else "READ COMMITTED"
-        wait = "PRAGMA busy_timeout" if self._is_sqlite else "SET LOCAL lock_timeout"
+        settings = _SQLITE_SETTINGS if self._is_sqlite else _POSTGRES_SETTINGS
         try:
             with self.engine.connect() as connection:
                 connection.execution_options(isolation_level=isolation)
                 with connection.begin():
-                    connection.exec_driver_sql(f"{wait} = {milliseconds}")
+                    connection.exec_driver_sql(settings.format(wait=milliseconds))
                     yield connection
         except (sa.exc.DBAPIError, sa.exc.TimeoutError) as error:
             reason = " ".join(str(getattr(error, "orig", error)).split())
