@@ -121,9 +121,8 @@ def trial(methods, name, X, truth, n_rows, seed):
     rows = []
     with warnings.catch_warnings(action="ignore"):
         for method, (*arrays, classes) in methods(X, y, X_test, seed):
-            spread = np.zeros(
-                (3, *truth.shape)
-            )  # A rare class may not have been drawn.
+            # A rare class may not have been drawn.
+            spread = np.zeros((3, *truth.shape))
             spread[..., classes] = arrays
             rows.append(
                 {"method": method, "problem": name, "rows": n_rows}

@@ -10,9 +10,9 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 
 from ._leaks.fingerprints import (
     Fingerprints,
-    fine_columns,
     hash_roughly,
     hash_rows,
+    high_cardinality_columns,
     remember,
 )
 from ._utils.rows import Arrays, map_chunks
@@ -52,11 +52,11 @@ class BaseCredalClassifier(VersionedMixin, ClassifierMixin, BaseEstimator, ABC):
         self._fingerprints, self._outline = remember(hash_rows(X)[used]), None
         # In a Pipeline the rows may come back changed: rounded otherwise, or with some
         # columns encoded otherwise than in fit, as by a TargetEncoder.
-        if len(columns := fine_columns(X)) > 1:
+        if len(columns := high_cardinality_columns(X)) > 1:
             self._outline = columns, remember(hash_roughly(X, columns)[used])
 
     def _center(self, X: Data) -> Floats:
-        """The centres for a chunk of X; override it if they have a short cut."""
+        """Compute the centres for a chunk of X; a subclass may have a short cut."""
         return self._build_sets(*self._summarize_sets(X)).center
 
     def _map_chunks(

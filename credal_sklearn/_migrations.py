@@ -37,7 +37,7 @@ from .monitoring._budget.ledger import MemoryLedger, select
 from .monitoring._budget.state import State
 from .monitoring._budget.stores import MemoryStore
 from .policies import Certificate, Conformal, Joint, Policy, Shortlist, Threshold
-from .policies._claims import cell_claims, percent, plain, state
+from .policies._claims import cell_claims, format_claim, percent, to_jsonable
 from .policies._matching import may_promise_lists
 from .policies._seal import changes_since_seal, seal, with_later_caveats
 from .policies._threshold import ThresholdPolicy
@@ -284,7 +284,7 @@ def _move_budget_to_store(budget: ErrorBudget) -> None:
     fixed = account.confidence, account.least_audit, account.reserve
     terms = Terms(budget.classes_, None, account.risk, [], [], *fixed)
     settings = {k: old[k] for k in ("audit", "reserve", "max_unsettled", "remember")}
-    state = State(terms, old.pop("_seed"), plain(settings))
+    state = State(terms, old.pop("_seed"), to_jsonable(settings))
 
     rows = {name: np.array(column) for name, column in stored["columns"].items()}
     has_bin, n_rows = rows.pop("bin") >= 0, len(rows["position"])
@@ -370,12 +370,14 @@ def _threshold_policy(threshold: Any, classes: Labels) -> Threshold:
 def _adopt_figures(model: SelectiveClassifier, figures: Mapping[str, Any]) -> None:
     """Give the model's policy a certificate from format 1, which had figures only."""
     policy: Any = model.fitted_policy_
-    entries = plain(dict(figures))
+    entries = to_jsonable(dict(figures))
     words = f"at most {percent(entries['risk'])} of the answered rows are wrong"
     if policy.per_class:
         words += ", among those of each predicted class"
     # If 0.2.0 opened the model and found its threshold changed, it wrote only that.
-    promise = state(words, entries["confidence"], None) + entries.pop("promise", "")
+    promise = format_claim(words, entries["confidence"], None) + entries.pop(
+        "promise", ""
+    )
     _adopt_certificate(policy, {"promise": promise, "exact": True} | entries, "0.1.0")
     if get_routing_for_object(model.cv).consumes("split", ["groups"]):
         policy.add_caveats(["Several calibration rows of a group were counted."])
@@ -389,7 +391,7 @@ def _adopt_certificate(policy: Policy, old: Mapping[str, Any], version: str) -> 
     if is_built_in and entries and not isinstance(old, Certificate):
         measure, bound, n_rows, limits = entries
         certificate = _with_claims(policy, certificate, measure, bound, n_rows)
-        if plain(getattr(policy, f"{limits}_")) != certificate[limits]:
+        if to_jsonable(getattr(policy, f"{limits}_")) != certificate[limits]:
             caveat = f"The {limits} has been changed since, which voids it."
             certificate = certificate.with_caveats([caveat])
     policy.__dict__["certificate_"] = certificate
@@ -437,7 +439,10 @@ def _with_claims(
         policy.classes_,
         policy.segments_,
     )
-    entries["claims"] = [*inner_claims, *(plain(shared | claim) for claim in claims)]
+    entries["claims"] = [
+        *inner_claims,
+        *(to_jsonable(shared | claim) for claim in claims),
+    ]
     return Certificate(entries)
 
 
@@ -449,7 +454,7 @@ def _certificate_of(policy: Policy) -> Certificate | None:
 
 
 def _adapt_inner_policies(policy: Policy) -> None:
-    """`_adapt` the members of a combination; its seal is verified, and made again."""
+    """Apply `_adapt` to a combination's members; verify its seal, and renew it."""
     changes, before = changes_since_seal(policy), list(policy._family())
     if isinstance(policy, Shortlist) and "policy_" in vars(policy):
         policy.policy_ = _adapt(policy.policy_, policy.classes_)

@@ -137,7 +137,7 @@ def get_rule(name: str) -> Callable[[CredalSet, ArrayLike | None], Bools]:
 
 
 def _check_cost(credal: CredalSet, cost: ArrayLike | None) -> Floats | None:
-    """One row of costs for each prediction; None if all errors cost the same."""
+    """Arrange costs with a row for each prediction; None if all errors cost alike."""
     check_credal(credal)
     if cost is None:
         return None
@@ -155,7 +155,7 @@ def _lower_expectations(credal: CredalSet, functions: Floats) -> Floats:
 
 
 def _worst_case(credal: CredalSet, costs: Floats | None) -> Floats:
-    """The least gain of each prediction: its probability, or minus its cost."""
+    """Compute each prediction's least gain: its probability, or minus its cost."""
     return credal.lower if costs is None else _lower_expectations(credal, -costs)
 
 
@@ -200,7 +200,7 @@ def _eliminate(credal: CredalSet, costs: Floats | None, ranked: Ints) -> Bools:
 def _lead(
     credal: CredalSet, costs: Floats | None, rows: Ints, first: Ints, second: Ints
 ) -> Floats:
-    """The least advantage of one class over another; exact only around `_TIE`."""
+    """Find the least advantage of one class over another; exact only around `_TIE`."""
     if costs is None:
         even = np.ones(len(rows))
         return credal._pair_ratios(rows, first, second, even + 2 * _TIE, even) - 1

@@ -22,7 +22,7 @@ from .metrics._curves import Curve
 from .plot import AccuracyRejectionDisplay, RiskCoverageDisplay
 from .predictions._batch import is_credal
 from .predictions._details import is_transformer, predict_measures
-from .scorers._base import or_default
+from .scorers._base import estimator_or_default
 from .scorers._uncertainty import as_scorer, fit_scorer, predict_with_scorer
 
 if TYPE_CHECKING:
@@ -179,7 +179,7 @@ def compare_measures(
     route = partial(route_by_name, estimator, len(y), sample_weight, {"groups": groups})
     sample = Sample(X, y, route(), random_state)
     splits = make_splits(cv, X, y, sample.metadata.splitter, random_state)
-    fit = partial(_fit_scorers, or_default(estimator), named, route)
+    fit = partial(_fit_scorers, estimator_or_default(estimator), named, route)
     done = iter_folds(fit, _evaluate, sample, splits, n_jobs=n_jobs)
     folds = list(progress(done, len(splits), verbose, "Splits"))
     results = [fold.output for fold in folds]
@@ -197,7 +197,7 @@ def _fit_scorers(
     route: Callable[..., Metadata],
     train: Sample,
 ) -> tuple[Estimator, dict[str, Any]]:
-    """The fitted classifier, and each measure or fitted transformer by name."""
+    """Fit the classifier, and return it with each measure or transformer by name."""
     model = fit_classifier(estimator, train)
     if named is None:
         usable = (
@@ -215,7 +215,7 @@ def _fit_scorers(
 def _evaluate(
     fitted: tuple[Estimator, dict[str, Any]], test: Sample
 ) -> dict[str, tuple[float, float, Curve]]:
-    """Each measure's AURC, AUGRC and curve on one split."""
+    """Compute each measure's AURC, AUGRC and curve on one split."""
     model, named = fitted
     measures = {name: m for name, m in named.items() if not is_transformer(m)}
     labels, *columns = predict_measures(model, test.X, list(measures.values()))

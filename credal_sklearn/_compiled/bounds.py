@@ -128,7 +128,7 @@ def _key_roughly(values, sign, levels, prior, rough, table, coming):
 
 @inner
 def _least_gap(rough, n_first, mask):
-    """The least gap between any of the first keys and the next, without their tags."""
+    """Find the least gap between neighbours among the first keys, tags aside."""
     key = tag(load(rough, 1), mask, 0)
     gap = subtract(key, tag(load(rough, 0), mask, 0))
     for place in range(2, n_first + 1):
@@ -173,7 +173,7 @@ def _sort_exactly(problem, level, rough, keys, prior):
 
 @inner
 def _key(problem, level, tagged, prior):
-    """The exact key of the member whose number ``tagged`` carries."""
+    """Recompute the exact key of the member whose number ``tagged`` carries."""
     (values, sign, _, _), (likelihoods, _, _, mask, _) = problem, prior
     m = member_of(tagged, mask)
     return tag((sign * values[m] - level) * likelihoods[m], mask, m)
@@ -181,7 +181,7 @@ def _key(problem, level, tagged, prior):
 
 @inner
 def _round(problem, level, keys, prior, fixed):
-    """The mean that the sorted keys choose, and whether the choice stands."""
+    """Compute the mean that the sorted keys choose, and tell if it is final."""
     (values, sign, total, _), (base_mass, likelihood_range) = problem, fixed
     likelihoods, extra, base, mask, _ = prior
     gain, weight = extra_sums(keys, values, likelihoods, extra, mask)

@@ -75,7 +75,7 @@ def warm_up() -> bool:
 
 
 def kernels(name: str, n_rows: int = 0, width: int = 0) -> Any:
-    """This package's module ``name``, or None if the NumPy path is to be taken.
+    """Load the compiled module ``name``, or return None for the NumPy path.
 
     It is compiled only if work on ``n_rows`` of that ``width`` repays the wait.
     """

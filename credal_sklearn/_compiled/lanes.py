@@ -43,7 +43,7 @@ class _LanesModel(models.PrimitiveModel):
 
 @numba.njit
 def new_lanes(n_rows, value):
-    """Rows full of ``value``, such that none straddles two cache lines."""
+    """Allocate rows full of ``value``, none of which straddles two cache lines."""
     memory = np.full((n_rows + 2) * LANES, value)
     start = -np.int64(memory.ctypes.data) % 64 // memory.itemsize
     return memory[start : start + n_rows * LANES].reshape((n_rows, LANES))
@@ -54,7 +54,7 @@ def _row_type(array):
 
 
 def _address(context, builder, signature, arguments, kind, step):
-    """A pointer to a ``kind``, so many times ``step`` into an array."""
+    """Point to the ``kind`` that lies so many times ``step`` into an array."""
     assert signature.args[0].layout == "C"
     array = context.make_array(signature.args[0])(context, builder, arguments[0])
     place = context.cast(builder, arguments[1], signature.args[1], types.intp)
@@ -101,7 +101,7 @@ def store(typing, array, row, lanes):
 
 @intrinsic
 def read(typing, array, start, like):
-    """As many neighbours in a flat array as ``like`` has lanes."""
+    """Load as many neighbours from a flat array as ``like`` has lanes."""
     return like(array, start, like), _loader(like, array.dtype)
 
 
@@ -126,7 +126,7 @@ def prefetch(typing, array, place):
 
 @intrinsic
 def four_zeros(typing, array):
-    """In the array's precision."""
+    """Make four lanes of zeros, in the array's precision."""
     kind = Lanes(array.dtype, 4)
     return kind(array), lambda context, *_: context.get_value_type(kind)(None)
 
@@ -143,7 +143,7 @@ def single(typing, lanes):
 
 
 def _binary(operation):
-    """An operation whose right side may be one number for all lanes."""
+    """Define an operation whose right side may be one number for all lanes."""
 
     @intrinsic
     def apply(typing, left, right):
@@ -178,7 +178,7 @@ def if_ordered(typing, low, high, then, otherwise):
 
 @intrinsic
 def order(typing, left, right):
-    """The lesser and the greater of two that are not NaN."""
+    """Return the lesser and the greater of two values that are not NaN."""
 
     def emit(context, builder, signature, pair):
         kind = pair[0].type
@@ -201,7 +201,7 @@ def order(typing, left, right):
 
 @intrinsic
 def tag(typing, keys, mask, member):
-    """Keys with the member's number in their last bits."""
+    """Write the member's number into the last bits of its keys."""
 
     def emit(context, builder, signature, arguments):
         value = arguments[0]
@@ -216,7 +216,7 @@ def tag(typing, keys, mask, member):
 
 @intrinsic
 def member_of(typing, key, mask):
-    """The number that `tag` put into one key."""
+    """Read the number that `tag` put into one key."""
 
     def emit(context, builder, signature, arguments):
         bits = builder.bitcast(arguments[0], ir.IntType(key.bitwidth))
@@ -227,7 +227,7 @@ def member_of(typing, key, mask):
 
 @inner
 def dot(left, right):
-    """`ordered_dot` of numbers, or of each lane, with the numbers ``right``."""
+    """Apply `ordered_dot` to numbers, or to each lane, and ``right``."""
     a = b = c = d = subtract(load(left, 0), load(left, 0))
     n_sums = 16 // right.itemsize
     whole = len(right) - len(right) % (4 * n_sums)
@@ -281,7 +281,7 @@ def _term(terms, e):
 
 @lru_cache(maxsize=16)
 def network(n_keys, n_first):
-    """The steps that put the ``n_first`` least keys in order.
+    """List the comparisons that put the ``n_first`` least keys in order.
 
     Each layer has its kind, the number of places that follow, and those. The place
     ``n_keys`` must hold infinity, and stands for all that lie beyond.

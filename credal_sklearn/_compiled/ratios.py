@@ -90,7 +90,7 @@ def undominated(
 
 @numba.njit
 def _new_scratch(n_members, mask):
-    """Two classes' values, keys that always name each member once, and rough keys."""
+    """Allocate two classes' values, keys that name each member once, and rough keys."""
     scratch = np.full((4, n_members + 1), np.inf)
     for m in range(n_members):
         scratch[2, m] = tag(1.0, mask, m)
@@ -99,7 +99,7 @@ def _new_scratch(n_members, mask):
 
 @inner
 def _favour(credal, k, base_mass, out):
-    """A multiple of a distribution in the set under which class k is likely."""
+    """Find, up to a factor, a distribution in the set that makes class k likely."""
     table, leaves, mean, (likelihoods, extra, _, mask, steps, _), scratch = credal
     keys = scratch[2]
     for m in range(len(leaves)):
@@ -149,7 +149,7 @@ def _least_ratio(credal, first, second, ceiling, floor):
 
 @inner
 def _chosen_ratio(sums, scratch, prior):
-    """The ratio when the members of the first keys get the extra weight."""
+    """Compute the ratio when the members of the first keys get the extra weight."""
     likelihoods, extra, _, mask, _, _ = prior
     top, _ = extra_sums(scratch[2], scratch[0], likelihoods, extra, mask)
     bottom, _ = extra_sums(scratch[2], scratch[1], likelihoods, extra, mask)
@@ -158,7 +158,7 @@ def _chosen_ratio(sums, scratch, prior):
 
 @rough
 def _exceeds(scratch, level, likelihoods, extra, base):
-    """Whether Σ w l (values - level × divisors) is surely positive for all priors.
+    """Tell if Σ w l (values - level × divisors) is surely positive for all priors.
 
     By duality any cut between the keys gives a bound, and the right one is exact.
     """

@@ -19,7 +19,7 @@ _DIGEST_BYTES = sha256().digest_size
 
 
 def read(name: str) -> dict[str, bytes]:
-    """The intact code of a module's kernels, for each target that it was made for."""
+    """Load the intact code of a module's kernels, for each target it was made for."""
     found = {}
     for folder in _folders():
         with suppress(OSError):
@@ -47,7 +47,7 @@ def write(name: str, target: str, code: bytes) -> bool:
 
 
 def _read_if_trusted(path: Path) -> bytes:
-    """A file's content, or none if a stranger could have written it, for it is run.
+    """Read a file, unless a stranger could have written it: its code will be run.
 
     Whoever can write in the package can change its Python code as well.
     """

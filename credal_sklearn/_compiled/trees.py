@@ -12,7 +12,7 @@ _PATHS, _LEVELS = 512, 5
 
 @kernel("f4[][]", "u4[]", "u4[][]", "b1[]", "u4")
 def walk(X, roots, nodes, missing_left, n_leaves):
-    """The (n, M) leaves that rows reach; see `ensemble._walk.Trees.packed`.
+    """Find the (n, M) leaves that rows reach; see `ensemble._walk.Trees.packed`.
 
     All paths of a tile take a few steps, and those that have not arrived are kept for
     the next few. No step waits for another, and none has a branch to mispredict.
@@ -89,7 +89,7 @@ def _mix(cells, index, weights, out):
 
 @inner
 def _mix_twice(cells, index, weights, j, k, zero, out):
-    """As many columns as ``zero`` has lanes, from j and from k; neither sum waits."""
+    """Sum two groups of columns at once, from j and from k, so that neither waits."""
     first = second = zero
     for m in range(len(index)):
         start = uint32(index[m]) * len(out)

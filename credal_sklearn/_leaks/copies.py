@@ -56,13 +56,13 @@ def count_made_copies(
         found.append((test, n_twins, n_twins + _count_in(hashes[test], hashes[test])))
     rows, n_twins, totals = map(np.concatenate, zip(*found, strict=True))
     _, first, held = np.unique(hashes[rows], return_index=True, return_counts=True)
-    if not _look_made(X, y, rows[first], totals[first], held):
+    if not _has_artificial_duplicates(X, y, rows[first], totals[first], held):
         return Copies(len(rows))
     return Copies(len(rows), int(np.count_nonzero(n_twins)), len(rows) - len(first))
 
 
 def find_originals(X: Data, y: Labels, used: Ints) -> Ints:
-    """For each used row, the first of which it is a copy; else the row itself.
+    """Map each used row to the first row that it copies, or else to itself.
 
     A member that has learned a row's copy only seems to predict it. But in a coarse
     table, equal rows are separate observations, and future rows will be equal too.
@@ -92,7 +92,9 @@ def _count_in(among: Ints, hashes: Ints) -> Ints:
     return np.searchsorted(among, hashes, "right") - np.searchsorted(among, hashes)
 
 
-def _look_made(X: Data, y: Labels, rows: Ints, totals: Ints, held: Ints) -> bool:
+def _has_artificial_duplicates(
+    X: Data, y: Labels, rows: Ints, totals: Ints, held: Ints
+) -> bool:
     """Judge distinct rows, which stand ``totals`` times in all and ``held`` out."""
     copied, labels = totals > 1, y[rows]
     if len(rows) >= _MIN_ROWS and np.gcd.reduce(totals) > 1:
@@ -112,7 +114,9 @@ def _look_made(X: Data, y: Labels, rows: Ints, totals: Ints, held: Ints) -> bool
         if not _could_coincide(take_rows(X, rows[own]), copied[own]):
             return True
         stands_out = copied[own].sum() >= max(_MIN_ROWS, 2 * others * own.sum())
-        if stands_out and _repeats_whole(take_rows(X, np.flatnonzero(y == label))):
+        if stands_out and _has_excess_duplicates(
+            take_rows(X, np.flatnonzero(y == label))
+        ):
             return True
     return False
 
@@ -125,8 +129,8 @@ def _halves(X: Data) -> list[Ints]:
     return [hash_rows(X, slice(start, None, 2)) for start in (0, 1)]
 
 
-def _repeats_whole(X: Data) -> bool:
-    """Whether far more pairs of rows are equal than their two halves would suggest."""
+def _has_excess_duplicates(X: Data) -> bool:
+    """Tell if far more pairs of rows are equal than their two halves would suggest."""
     whole, left, right = (
         (_count_in(hashes, hashes) - 1).mean() / (len(hashes) - 1)
         for hashes in (hash_rows(X), *_halves(X))
@@ -135,7 +139,7 @@ def _repeats_whole(X: Data) -> bool:
 
 
 def _could_coincide(X: Data, copied: Bools) -> bool:
-    """Whether these distinct rows are so coarse that equal ones are no surprise.
+    """Tell if these distinct rows are so coarse that equal ones are no surprise.
 
     If they were, many more would agree in half of their columns than in all.
     """
@@ -148,7 +152,7 @@ def _could_coincide(X: Data, copied: Bools) -> bool:
 
 
 def _is_coarse(X: Data, repeated: Bools) -> bool:
-    """Whether most repeated rows equal yet others, but for a quarter of the columns.
+    """Tell if most repeated rows also match others in three quarters of the columns.
 
     It finds copies in tables that `_could_coincide` excuses, such as a resampled
     census, and also in more honest ones, which a promise could not bear.

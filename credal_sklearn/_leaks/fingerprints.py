@@ -51,7 +51,7 @@ def remember(hashes: Ints) -> Fingerprints:
 
 
 def merge(old: Fingerprints, new: Fingerprints) -> Fingerprints:
-    """The rows of two batches; one that is in both is taken to be the same row."""
+    """Join two batches' fingerprints; a row that is in both counts once."""
     hashes = np.union1d(old["hashes"], new["hashes"])
     hashes = hashes[hashes <= min(old["ceiling"], new["ceiling"])]
     both = remember(
@@ -65,7 +65,7 @@ def merge(old: Fingerprints, new: Fingerprints) -> Fingerprints:
 
 
 def count_remembered(fingerprints: Fingerprints, hashes: Ints) -> Ints:
-    """How many remembered rows have each of these hashes."""
+    """Count the remembered rows that have each of these hashes."""
     known = fingerprints["hashes"]
     places = np.searchsorted(known, hashes).clip(max=len(known) - 1)
     return np.where(known[places] == hashes, fingerprints["counts"][places], 0)
@@ -86,7 +86,7 @@ def hash_for_lookup(fingerprints: Fingerprints, X: Data) -> Ints:
 
 
 def hash_rows(X: Data, columns: slice = slice(None), as_printed: bool = False) -> Ints:
-    """A 63-bit hash of each row's values, whatever holds them and in whatever dtype.
+    """Hash each row's values to 63 bits, whatever their container and dtype.
 
     Numbers count in single precision, as the trees see them.
     """
@@ -100,13 +100,13 @@ def hash_rows(X: Data, columns: slice = slice(None), as_printed: bool = False) -
     keys = np.zeros(X.shape[1], dtype=np.uint64)
     keys[columns] = _scramble(np.arange(1, len(keys) + 1, dtype=np.uint64))[columns] | 1
     sums = np.zeros(X.shape[0], dtype=np.uint64)
-    for rows, used, codes in _pieces(X, as_printed):
+    for rows, used, codes in _iter_coded_blocks(X, as_printed):
         sums[rows] += codes @ keys[used]
     return (_scramble(sums) >> 1).astype(np.int64)
 
 
-def fine_columns(X: Data) -> Ints:
-    """A few columns of a dense table in which hardly any value comes twice."""
+def high_cardinality_columns(X: Data) -> Ints:
+    """Pick a few columns of a dense table in which hardly any value comes twice."""
     if sparse.issparse(X) or len(getattr(X, "shape", ())) != 2:
         return np.arange(0)
     columns = np.arange(0, X.shape[1], X.shape[1] // 64 + 1)
@@ -117,14 +117,14 @@ def fine_columns(X: Data) -> Ints:
 
 
 def hash_roughly(X: Data, columns: Ints) -> Ints:
-    """A hash of the leading digits in some columns."""
+    """Hash the leading digits of some columns, so that rounding changes nothing."""
     return hash_rows(_rough_codes(X, columns))
 
 
 def _rough_codes(X: Data, columns: Ints) -> Ints:
     X = X if is_frame(X) else np.asarray(X)
     codes = np.empty((X.shape[0], len(columns)), dtype=np.uint64)
-    for rows, used, piece in _pieces(take_columns(X, columns)):
+    for rows, used, piece in _iter_coded_blocks(take_columns(X, columns)):
         codes[rows, used] = piece
     return (codes + 2**9) >> 10  # This keeps 13 of a number's 23 binary places.
 
@@ -133,8 +133,10 @@ def _is_numeric_array(X: Data) -> bool:
     return isinstance(X, np.ndarray) and X.dtype.kind in "biuf"
 
 
-def _pieces(X: Data, as_printed: bool = False) -> Iterator[tuple[slice, slice, Any]]:
-    """Rectangles of X, with a 32-bit code for each value."""
+def _iter_coded_blocks(
+    X: Data, as_printed: bool = False
+) -> Iterator[tuple[slice, slice, Any]]:
+    """Yield X block by block, with a 32-bit code for each value."""
     every = slice(None)
     if sparse.issparse(X):
         X = sparse.csr_array(X)
@@ -166,7 +168,7 @@ def _column_codes(values: Any, as_printed: bool) -> Ints:
         values = values.astype(f"{values.dtype.kind}8[us]")
     cells = (values[:, 0] if values.shape[1] == 1 else values).tolist()
     if not as_printed:
-        cells = [cell if type(cell) is str else _plain(cell) for cell in cells]
+        cells = [cell if type(cell) is str else _normalize_cell(cell) for cell in cells]
     is_number = np.array([isinstance(cell, Real | None) for cell in cells], dtype=bool)
     codes = np.array(
         [crc32(str(cell).encode(errors="replace")) for cell in cells], dtype=np.uint64
@@ -176,8 +178,8 @@ def _column_codes(values: Any, as_printed: bool) -> Ints:
     return codes
 
 
-def _plain(cell: Any) -> Any:
-    """A cell in a form that prints alike in every process; None for any gap."""
+def _normalize_cell(cell: Any) -> Any:
+    """Convert a cell to a form that prints alike in every process; a gap to None."""
     if is_missing(cell) and not isinstance(cell, Real):
         return None
     if isinstance(cell, np.bool_ | Decimal):
@@ -190,12 +192,12 @@ def _plain(cell: Any) -> Any:
     if isinstance(cell, timedelta):
         return timedelta(cell.days, cell.seconds, cell.microseconds)
     if isinstance(cell, np.ndarray):
-        return _plain(cell.tolist())
+        return _normalize_cell(cell.tolist())
     if isinstance(cell, dict):
-        cell = {str(_plain(item)) for item in cell.items()}
+        cell = {str(_normalize_cell(item)) for item in cell.items()}
     if isinstance(cell, set | frozenset):
-        return sorted(str(_plain(part)) for part in cell)
-    return list(map(_plain, cell)) if isinstance(cell, list | tuple) else cell
+        return sorted(str(_normalize_cell(part)) for part in cell)
+    return list(map(_normalize_cell, cell)) if isinstance(cell, list | tuple) else cell
 
 
 def _number_codes(values: Any) -> Ints:
@@ -205,7 +207,7 @@ def _number_codes(values: Any) -> Ints:
 
 
 def _scramble(bits: Ints) -> Ints:
-    """The output function of the SplitMix64 generator."""
+    """Mix the bits, by the output function of the SplitMix64 generator."""
     bits = bits * np.uint64(0x9E3779B97F4A7C15)
     bits = (bits ^ (bits >> 30)) * np.uint64(0xBF58476D1CE4E5B9)
     bits = (bits ^ (bits >> 27)) * np.uint64(0x94D049BB133111EB)
@@ -238,12 +240,12 @@ def match_rows(fingerprints: Fingerprints, hashes: Ints) -> Match:
         # repeats say what to expect.
         n_rows = min(n_rows, len(hashes))
     return Match(
-        int(n_found), len(hashes), _chance(n_found, len(hashes), share, n_rows)
+        int(n_found), len(hashes), _match_p_value(n_found, len(hashes), share, n_rows)
     )
 
 
 def match_singles(fingerprints: Fingerprints, hashes: Ints) -> Match:
-    """`match_rows` on the rows that stand once in training, which oversampling spares.
+    """Match only the rows that occur once in training, which oversampling spares.
 
     Fresh rows meet those about as often as training rows stand exactly twice, or as
     their own repeats suggest.
@@ -256,25 +258,25 @@ def match_singles(fingerprints: Fingerprints, hashes: Ints) -> Match:
     share = max(twice, _share_by_own_repeats(hashes, len(counts)))
     n_rows = min(len(counts), len(hashes))
     return Match(
-        int(n_found), len(hashes), _chance(n_found, len(hashes), share, n_rows)
+        int(n_found), len(hashes), _match_p_value(n_found, len(hashes), share, n_rows)
     )
 
 
 def _share_by_own_repeats(hashes: Ints, n_rows: int) -> float:
-    """How many of these would be among so many other distinct rows."""
+    """Estimate how many of these rows would recur among so many other distinct rows."""
     counts = np.unique(hashes, return_counts=True)[1]
     return float(1 - (1 - _repeated_share(counts)) ** max(n_rows / len(counts), 1))
 
 
-def _chance(n_found: Any, n_checked: int, share: float, n_rows: int) -> float:
-    """Of finding so many, at a share that was estimated from ``n_rows``."""
+def _match_p_value(n_found: Any, n_checked: int, share: float, n_rows: int) -> float:
+    """Compute the chance of so many matches, at a share estimated from ``n_rows``."""
     # Repeats come in pairs, so the rows are worth half as many independent ones.
     repeated, single = share * n_rows / 2, (1 - share) * n_rows / 2
     return float(betabinom.sf(n_found - 1, n_checked, repeated + 0.5, single + 0.5))
 
 
 def holds_all(fingerprints: Fingerprints, hashes: Ints) -> bool:
-    """Whether every remembered row is here, though fresh rows would miss many.
+    """Tell if every remembered row is here, though fresh rows would miss many.
 
     If f1 of the remembered rows are met once and f2 twice, fresh rows miss at least
     f1² / (2 f2) on average, however often the data repeat.

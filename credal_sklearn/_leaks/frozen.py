@@ -154,14 +154,14 @@ def _may_be_grid(X: Data) -> bool:
 
 
 def fingerprints_of(model: Estimator) -> Fingerprints | None:
-    """What one of this library's estimators remembers of the rows it learned from."""
+    """Get the hashes that one of this library's estimators keeps of its rows."""
     return getattr(model, "__dict__", {}).get("_fingerprints")
 
 
 def _other_matches(
     model: Estimator, X: Data, rows: Ints, hashes: Ints
 ) -> Iterator[Match]:
-    """For training rows that were oversampled, or that come back changed."""
+    """Match training rows that were oversampled, or that come back changed."""
     yield match_singles(model._fingerprints, hashes)
     if (outline := getattr(model, "_outline", None)) is not None and not issparse(X):
         columns, fingerprints = outline
@@ -184,7 +184,7 @@ def _grew_on_all(model: Estimator, X: Data, y: Labels | None, rows: Ints) -> boo
 def frozen_parts(
     model: Estimator, X: Data, is_frozen: bool = False
 ) -> Iterator[tuple[Estimator, Data]]:
-    """Each fitted estimator under a ``FrozenEstimator``, with X as it sees it."""
+    """Yield each fitted estimator under a ``FrozenEstimator``, with X as it sees it."""
     if isinstance(model, FrozenEstimator):
         yield from frozen_parts(model.estimator, X, True)
     elif is_frozen or _may_hold_frozen_part(model):
@@ -227,7 +227,7 @@ def _parts(model: Estimator, X: Data) -> Iterator[tuple[Estimator, Data]]:
 
 
 def _first_members(ensemble: Estimator, X: Data) -> Iterator[tuple[Estimator, Data]]:
-    """A few members of bagging, one-vs-rest and the like, unless they are trees."""
+    """Pick a few members of bagging, one-vs-rest and the like, but no trees."""
     columns = getattr(ensemble, "estimators_features_", None)
     for place, member in enumerate(ensemble.estimators_[:2]):
         if isinstance(member, BaseEstimator) and not hasattr(member, "tree_"):

@@ -15,7 +15,7 @@ _MAX_BAGS, _MAX_HARD_ROWS = 128, 300
 def holds_training_rows(
     model: Estimator, X: Data, y: Labels, every: bool = False
 ) -> bool:
-    """Whether nearly all the rows that a tree or forest was grown on are among these.
+    """Tell if nearly all the rows that a tree or forest was grown on are among these.
 
     A leaf holds a training row of each class that it gives a share. Call such a pair a
     cell. The training rows leave no cell empty. Fresh rows fall in as a mixture of
@@ -55,7 +55,7 @@ def holds_training_rows(
 
 
 def count_leading_training_rows(model: Estimator, X: Data) -> int:
-    """How many rows at the start of X are evidently a forest's training rows, or 0.
+    """Count the rows at the start of X that evidently trained a forest.
 
     Their order is evidence even where the leaves are too large to show anything else.
     One tree is asked, and only if it has too many leaves to be filled by chance.

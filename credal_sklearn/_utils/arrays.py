@@ -57,7 +57,7 @@ def as_probabilities(values: ArrayLike, name: str, axes: tuple[str, ...]) -> Flo
 
 
 def as_distributions(values: ArrayLike, name: str, axes: tuple[str, ...]) -> Floats:
-    """Like `as_probabilities`, with a last axis that sums to 1."""
+    """Check probabilities, and that they sum to 1 along the last axis."""
     array = as_probabilities(values, name, axes)
     totals = array.sum(axis=-1, keepdims=True)
     errors = np.abs(totals - 1)
@@ -107,12 +107,12 @@ class lazy(Generic[T]):
 
 
 def ordered_dot(left: Floats, right: Floats) -> Floats:
-    """`dot`, for arrays of one dtype whose last axes are contiguous."""
+    """Compute `dot` for arrays of one dtype whose last axes are contiguous."""
     return (dot if _libraries_agree() else _spelt_dot)(left, right)
 
 
 def ordered_sum(terms: Floats) -> Floats:
-    """The sum of each row of a contiguous matrix."""
+    """Sum each row of a contiguous matrix, always in the same order."""
     return (_library_sum if _libraries_agree() else _spelt_sum)(terms)
 
 
@@ -192,7 +192,7 @@ def _finish(sums: Floats, rest: Floats) -> Floats:
 
 @cache
 def _libraries_agree() -> bool:
-    """Whether the libraries' loops, which are faster, round as the spelt ones do."""
+    """Tell if the libraries' faster loops round exactly as the explicit ones do."""
     rng = np.random.default_rng(0)
     left, right = rng.normal(size=(2, 32, 55))
     singles = left.astype(np.float32), right.astype(np.float32)

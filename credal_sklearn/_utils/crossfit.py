@@ -26,7 +26,7 @@ T = TypeVar("T")
 
 
 def _shuffle_by_class(y: Labels, random_state: Seed) -> Ints:
-    """The rows that can be held out, grouped by class and shuffled within it.
+    """Group by class, and shuffle, the rows that can be held out.
 
     The only row of a class is not among them: every model should know every class.
     """
@@ -51,7 +51,7 @@ def stratified_folds(y: Labels, n_folds: int, random_state: Seed) -> Splits:
 
 
 def random_holdout(units: Ints, fraction: float, random_state: Seed) -> Splits:
-    """One split that ignores the labels, so the held-out rows are a plain sample.
+    """Make one split that ignores the labels, so the held-out rows are a plain sample.
 
     Rows that share a unit, which are numbered from 0, stay together.
     """
@@ -71,7 +71,7 @@ def holdout_of_first(units: Ints, order: Ints, fraction: float) -> Splits:
 
 
 def stratified_holdout(y: Labels, fraction: float, random_state: Seed) -> Splits:
-    """One split with that fraction of each class, but never the whole of one."""
+    """Hold out that fraction of each class, but never all of it, as one split."""
     check_number(fraction, "cv, as a fraction,", "(0, 1)")
     rows = _shuffle_by_class(y, random_state)
     counts = np.unique(y[rows], return_counts=True)[1]
@@ -92,7 +92,7 @@ def code_groups(groups: ArrayLike, n_rows: int) -> Ints:
 
 
 def one_of_each(units: Ints, order: Ints) -> Ints:
-    """For each unit, such as a group, the row of it that comes first in ``order``."""
+    """Pick from each unit, such as a group, the row that comes first in ``order``."""
     return order[np.unique(units[order], return_index=True)[1]]
 
 
@@ -147,7 +147,7 @@ class Sample:
     rows: Any = field(default_factory=lambda: slice(None))
 
     def take(self, rows: Ints) -> "Sample":
-        """Some of the rows, with a copy of the seed: no fold depends on another."""
+        """Select rows, with a copy of the seed, so that no fold depends on another."""
         X, seed = take_rows(self.X, rows), clone(self.seed, safe=False)
         return Sample(X, self.y[rows], self.metadata.take(rows), seed, rows)
 
@@ -170,7 +170,7 @@ def cross_fit(
     n_jobs: int | None = 1,
     verbose: int = 0,
 ) -> list[Fold[T]]:
-    """``predict(fit(training rows), held-out rows)`` for each split.
+    """Compute ``predict(fit(training rows), held-out rows)`` for each split.
 
     With ``verbose``, joblib reports each split as it is done.
     """
@@ -186,7 +186,7 @@ def iter_folds(
     n_jobs: int | None = 1,
     verbose: int = 0,
 ) -> Iterator[Fold[T]]:
-    """The folds of `cross_fit`, as they are done."""
+    """Yield the folds of `cross_fit` as they are done."""
     n_jobs = n_jobs if len(splits) > 1 else 1
     verbose = verbose + 10 if verbose else 0  # Up to 10, joblib skips most folds.
     return Parallel(n_jobs, return_as="generator", verbose=verbose)(
@@ -208,7 +208,7 @@ def _run_fold(
 
 
 def held_out_rows(folds: list[Fold[Any]]) -> Ints:
-    """The rows that the folds' outputs are for, one after another."""
+    """List the rows that the folds' outputs are for, one fold after another."""
     return np.concatenate([fold.rows for fold in folds])
 
 

@@ -36,7 +36,7 @@ def check_ensemble(ensemble: Estimator) -> None:
 
 
 def has_leaves(ensemble: Estimator) -> bool:
-    """Whether the members are decision trees."""
+    """Tell if the members are decision trees."""
     if isinstance(ensemble, BaggingClassifier):
         # A subclass may have put its own steps around each tree.
         member = getattr(ensemble, "estimators_", [ensemble.estimator])[0]
@@ -54,12 +54,12 @@ def require_leaves(ensemble: Estimator, feature: str) -> None:
 
 
 def is_stock_forest(model: Estimator) -> bool:
-    """Whether this is one of scikit-learn's own forests, fitted to one output."""
+    """Tell if this is one of scikit-learn's own forests, fitted to one output."""
     return type(model) in FORESTS and getattr(model, "n_outputs_", 0) == 1
 
 
 def has_stock_walk(ensemble: Estimator) -> bool:
-    """Whether `apply_trees` routes rows by scikit-learn's numeric splits alone."""
+    """Tell if `apply_trees` routes rows by scikit-learn's numeric splits alone."""
     members = ensemble.estimators_
     if isinstance(ensemble, FORESTS) and (
         type(ensemble).apply is not RandomForestClassifier.apply
@@ -72,14 +72,14 @@ def has_stock_walk(ensemble: Estimator) -> bool:
 
 
 def apply_trees(ensemble: Estimator, X: Data) -> Ints:
-    """The node that each row reaches in each tree, of shape (n, M)."""
+    """Find the node that each row reaches in each tree, of shape (n, M)."""
     if isinstance(ensemble, FORESTS):
         return ensemble.apply(X)  # Only the forest can route categorical columns.
     return np.array([tree.apply(part) for tree, part in _member_inputs(ensemble, X)]).T
 
 
 def vote_weights(ensemble: Estimator) -> Floats:
-    """The ensemble's own weight for each fitted member."""
+    """Get the ensemble's own weight for each fitted member."""
     if isinstance(ensemble, VotingClassifier) and ensemble.weights is not None:
         pairs = zip(ensemble.estimators, ensemble.weights, strict=True)
         return np.array([w for (_, member), w in pairs if member != "drop"], float)
@@ -87,7 +87,7 @@ def vote_weights(ensemble: Estimator) -> Floats:
 
 
 def member_probas(ensemble: Estimator, X: Data) -> Floats:
-    """Each member's distribution for each row, of shape (n, M, K)."""
+    """Predict each member's distribution for each row, of shape (n, M, K)."""
     identity = np.eye(len(ensemble.classes_))
     probas = []
     for member, part in _member_inputs(ensemble, X):
@@ -119,7 +119,7 @@ def _member_inputs(ensemble: Estimator, X: Data) -> Iterator[tuple[Estimator, Da
 
 
 def drawn_rows(ensemble: Estimator) -> list[Ints]:
-    """The rows that the last trees drew, for as many trees as the ensemble can say.
+    """List the rows that the last trees drew, for as many as the ensemble can say.
 
     A warm-started Bagging keeps its last batch's only, and subclasses may keep none.
     """

@@ -31,7 +31,7 @@ class Metadata:
     splitter: dict[str, Any] = field(default_factory=dict)
 
     def take(self, rows: Ints) -> "Metadata":
-        """The same for some of the rows; parameters that are not per row stay whole."""
+        """Select some rows' metadata; parameters that are not per row stay whole."""
 
         def select(value: Any) -> Any:
             shape = getattr(value, "shape", ())
@@ -52,7 +52,7 @@ class Metadata:
 def make_router(
     owner: Estimator, estimator: Estimator, cv: Any, transformer: Estimator = None
 ) -> MetadataRouter:
-    """The routing of a meta-estimator that also uses the weights itself."""
+    """Build the routing of a meta-estimator that also uses the weights itself."""
     fit = MethodMapping().add(caller="fit", callee="fit")
     split = MethodMapping().add(caller="fit", callee="split")
     router = (

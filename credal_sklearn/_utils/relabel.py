@@ -75,7 +75,7 @@ class ConsecutiveLabels(ClassifierMixin, BaseEstimator):
         return self
 
     def _rank(self, labels: Labels) -> Labels:
-        """The ranks of labels to stop early by, unless they are ranks already."""
+        """Encode the labels that stop a fit early, unless they are codes already."""
         if set(np.ravel(labels).tolist()) <= set(self.classes_.tolist()):
             return np.searchsorted(self.classes_, labels)
         return labels

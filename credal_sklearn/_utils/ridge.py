@@ -30,7 +30,7 @@ def fit_ridge(
     weights: Floats,
     penalty: Floats,
 ) -> tuple[Floats, Floats]:
-    """The (L + 1, K) coefficients, intercepts last, and (n, K) leave-one-out scores.
+    """Fit (L + 1, K) coefficients, intercepts last, with (n, K) leave-one-out scores.
 
     ``bases()`` yields blocks of rows and their L inputs; ``penalty`` is (L, L).
     """
@@ -56,13 +56,13 @@ def fit_ridge(
 
 
 def fullest_columns(table: Any, limit: int = MAX_COLUMNS) -> Ints:
-    """The columns to keep of a wide table, which is usually a sparse one."""
+    """Choose the columns with the most nonzero values, to keep of a wide table."""
     filled = np.asarray((table != 0).sum(axis=0)).ravel()
     return np.sort(np.argsort(-filled, kind="stable")[:limit])
 
 
 def fit_scaling(values: Floats, columns: Ints) -> Scaling:
-    """The means and spreads of ``values``, which are these columns of a table."""
+    """Compute the means and spreads of ``values``, taken from these columns."""
     known = np.ma.masked_invalid(values)
     varies = known.max(axis=0).filled(0) > known.min(axis=0).filled(0)
     scale = np.where(varies, known.std(axis=0).filled(0), np.inf)
@@ -77,15 +77,15 @@ def standardize(scaling: Scaling, table: Any, clip: float = _CLIP) -> Floats:
 
 
 def dense_columns(table: Any, columns: Ints) -> Floats:
-    """Some columns of a dense or sparse table, as an array."""
+    """Extract some columns of a dense or sparse table, as an array."""
     values = table[:, columns]
     return (values.toarray() if sparse.issparse(values) else values).astype(
         float, order="C"
     )
 
 
-def times(rows: Floats, matrix: Floats) -> Floats:
-    """``rows @ matrix`` row by row, so that rounding does not depend on the batch."""
+def rowwise_matmul(rows: Floats, matrix: Floats) -> Floats:
+    """Compute ``rows @ matrix`` row by row, so that the batch cannot matter."""
     return np.matmul(rows[:, None, :], matrix)[:, 0]
 
 
@@ -93,8 +93,8 @@ def with_intercept(basis: Floats) -> Floats:
     return np.column_stack([basis, np.ones(len(basis))])
 
 
-def separations(X: Floats, y: Labels, weights: Floats) -> Floats:
-    """For each column, the share of its variance that lies between the classes."""
+def between_class_shares(X: Floats, y: Labels, weights: Floats) -> Floats:
+    """Compute the share of each column's variance that lies between the classes."""
     classes, truth = np.unique(y, return_inverse=True)
     scaling = robust_scaling(thin(X), 0)
     sums, squares = np.zeros((len(classes), X.shape[1])), np.zeros(X.shape[1])
@@ -115,7 +115,7 @@ def thin(X: Floats) -> Floats:
 
 
 def robust_scaling(table: Any, n_indicators: int) -> Scaling:
-    """Means and spreads that the outer percent of values cannot move."""
+    """Compute means and spreads that the outer percent of values cannot move."""
     is_sparse = sparse.issparse(table)
     columns = fullest_columns(table) if is_sparse else np.arange(table.shape[1])
     values = dense_columns(table, columns)

@@ -29,7 +29,7 @@ _MIN_ROWS_PER_JOB = 1000
 
 
 def count_rows(X: Data) -> int:
-    """The length of an array, sparse matrix, data frame or list."""
+    """Count the rows of an array, sparse matrix, data frame or list."""
     return X.shape[0] if getattr(X, "shape", ()) else len(X)
 
 

@@ -47,7 +47,7 @@ def atomic_fit(fit: FitT) -> FitT:
 
 
 def check_fitted(classifier: Estimator) -> None:
-    """``check_is_fitted``, which builds tags at a greater cost than one prediction."""
+    """Do as ``check_is_fitted``, but skip the tags, which are slow to build."""
     if "classes_" not in vars(classifier):
         check_is_fitted(classifier)
 
@@ -145,7 +145,7 @@ def check_training_data(
 
 
 def is_text(labels: Labels) -> bool:
-    """Whether the labels are text, and not numbers or dates."""
+    """Tell if the labels are text, and not numbers or dates."""
     return labels.dtype.kind in "OUST"
 
 
@@ -161,7 +161,7 @@ def check_same_kind(labels: Labels, name: str, known: Labels, known_name: str) -
 
 
 def encode_labels(y: Labels, classes: Labels, name: str = "y") -> Ints:
-    """The column of each label in ``classes``, or -1 if it has none."""
+    """Find the column of each label in ``classes``, or -1 if it has none."""
     check_same_kind(y, name, classes, "the classes")
     if is_text(y):  # Hashing is many times faster than sorting text.
         columns = {label: column for column, label in enumerate(classes.tolist())}
@@ -172,7 +172,7 @@ def encode_labels(y: Labels, classes: Labels, name: str = "y") -> Ints:
 
 
 def places_among(known: Labels, classes: Labels) -> Ints | None:
-    """The columns of a model's classes among ``classes``; None if they are the same."""
+    """Find a model's classes among ``classes``; None if the two are the same."""
     if len(known) == len(classes) and (known == classes).all():
         return None
     return encode_labels(known, classes)
@@ -239,7 +239,7 @@ def _as_segment(value: Any) -> Any:
 
 
 def group_segments(segments: Labels) -> tuple[list[Any], Ints]:
-    """The distinct results of `as_segments`, in order, and each row's place."""
+    """Sort the distinct results of `as_segments`, and give each row's place."""
     if segments.dtype != object:
         distinct, places = np.unique(segments, return_inverse=True)
         return distinct.tolist(), places

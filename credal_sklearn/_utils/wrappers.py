@@ -57,7 +57,7 @@ def unwrap(model: Estimator, X: Data) -> tuple[Estimator, Data]:
 
 
 def layers(model: Estimator, X: Data) -> Iterator[tuple[Estimator, Data]]:
-    """The model and all that it wraps, outermost first, each with its own input."""
+    """Yield the model and all that it wraps, outermost first, each with its input."""
     yield model, X
     if (inner := _inner(model)) is not None:
         if isinstance(model, Pipeline):
@@ -66,7 +66,7 @@ def layers(model: Estimator, X: Data) -> Iterator[tuple[Estimator, Data]]:
 
 
 def pipeline_steps(pipeline: Pipeline, X: Data) -> Iterator[tuple[Estimator, Data]]:
-    """Each step that acts on new rows, with its input."""
+    """Yield each step that acts on new rows, with its input."""
     # A slice of the Pipeline would not do: it must end in a transformer with a state.
     for _, step in pipeline.steps[:-1]:
         # imbalanced-learn's samplers act in fit alone.
@@ -98,13 +98,13 @@ def classifier_inputs(model: Estimator, X: Data) -> Iterator[Data]:
 
 
 def nesting(model: Estimator) -> list[Estimator]:
-    """The estimators of `layers`."""
+    """List the estimators of `layers`, without transforming any input."""
     inner = _inner(model)
     return [model] if inner is None else [model, *nesting(inner)]
 
 
 def last_step(model: Estimator) -> Estimator:
-    """The estimator that `unwrap` finds."""
+    """Get the estimator that `unwrap` finds, without transforming any input."""
     return nesting(model)[-1]
 
 
@@ -124,13 +124,13 @@ def _inner(model: Estimator) -> Estimator | None:
 
 
 def is_search(model: Estimator) -> bool:
-    """Whether this is a parameter search; their base class is not public."""
+    """Tell if this is a parameter search; their base class is not public."""
     return hasattr(model, "estimator") and hasattr(model, "return_train_score")
 
 
-def thaw(model: Estimator) -> Estimator:
-    """What a ``FrozenEstimator`` holds; any other estimator as it is."""
-    return thaw(model.estimator) if isinstance(model, FrozenEstimator) else model
+def unfreeze(model: Estimator) -> Estimator:
+    """Take an estimator out of its ``FrozenEstimator``, if it is in one."""
+    return unfreeze(model.estimator) if isinstance(model, FrozenEstimator) else model
 
 
 def seeded_clone(estimator: Estimator, random_state: Seed) -> Estimator:

@@ -34,7 +34,7 @@ from .._utils.validation import (
     check_weights,
     encode_labels,
 )
-from .._utils.wrappers import thaw
+from .._utils.wrappers import unfreeze
 from ..sets import CredalSet, EnsembleCredalSet, ProbabilityIntervals
 from ..sets._derived import WidenedCredalSet
 from ..sets._prior import ImprecisePrior
@@ -48,7 +48,7 @@ from ._leaves import (
     read_leaves,
     smooth,
 )
-from ._novelty import ignorance, learn_novelty, novelty_of
+from ._novelty import contamination_share, learn_novelty, novelty_of
 from ._walk import find_leaves, read_trees
 
 # Log-losses are added up as whole multiples of this, so that the sum does not depend
@@ -83,7 +83,7 @@ class BaseCredalEnsemble(BaseCredalClassifier):
 
     @abstractmethod
     def _make_ensemble(self) -> Estimator:
-        """A new ensemble, ready to be fitted, or a frozen one."""
+        """Make a new ensemble that is ready to be fitted, or return the frozen one."""
 
     @abstractmethod
     def _fit_ensemble(
@@ -112,10 +112,10 @@ class BaseCredalEnsemble(BaseCredalClassifier):
             The fitted classifier.
         """
         estimator = self._make_ensemble()
-        self._check_parameters(thaw(estimator))
+        self._check_parameters(unfreeze(estimator))
         X, y = check_training_data(self, X, y)
         weights = check_weights(sample_weight, len(y))
-        ensemble = thaw(estimator)
+        ensemble = unfreeze(estimator)
         with _checking_columns(ensemble, X):
             given_weights = None if sample_weight is None else weights
             self._fit_ensemble(estimator, X, y, given_weights)
@@ -168,7 +168,7 @@ class BaseCredalEnsemble(BaseCredalClassifier):
 
     def _fit_sets(self, X: Data, y: Labels, weights: Floats) -> None:
         """Learn all that turns the fitted members' outputs into credal sets."""
-        ensemble = thaw(self.estimator_)
+        ensemble = unfreeze(self.estimator_)
         self.credal_set_ = self.credal_set
         if self.credal_set == "auto":
             is_calibrated = self.delta is None and has_leaves(ensemble)
@@ -198,7 +198,7 @@ class BaseCredalEnsemble(BaseCredalClassifier):
 
     def _fit_leaves(self, X: Data, smoothing: float | None) -> None:
         """Estimate each leaf from its own rows alone, for all sets but "calibrated"."""
-        ensemble = thaw(self.estimator_)
+        ensemble = unfreeze(self.estimator_)
         proportions = read_trees(ensemble).tabulate()
         self._leaves = read_leaves(ensemble, X)
         evidence = self._leaves["evidence"]
@@ -234,7 +234,9 @@ class BaseCredalEnsemble(BaseCredalClassifier):
             n_jobs=self.n_jobs,
             verbose=self.verbose,
         )
-        return np.exp(-_LOSS_UNIT * sum(losses)) * vote_weights(thaw(self.estimator_))
+        return np.exp(-_LOSS_UNIT * sum(losses)) * vote_weights(
+            unfreeze(self.estimator_)
+        )
 
     def _member_losses(self, X: Data, columns: Ints, weights: Floats) -> Ints:
         table, index = self._as_table(self._members(X))
@@ -249,14 +251,14 @@ class BaseCredalEnsemble(BaseCredalClassifier):
         return total
 
     def _members(self, X: Data) -> NDArray[Any]:
-        """What the members say: leaves, of shape (n, M), or else (n, M, K) probas."""
+        """Get the members' (n, M) leaves, or else their (n, M, K) probabilities."""
         if self._leaves is None:
-            return member_probas(thaw(self.estimator_), X)
-        with _checking_columns(ensemble := thaw(self.estimator_), X):
+            return member_probas(unfreeze(self.estimator_), X)
+        with _checking_columns(ensemble := unfreeze(self.estimator_), X):
             return find_leaves(ensemble, X, self._leaves["layout"])
 
     def _as_table(self, members: NDArray[Any]) -> tuple[Floats, Ints]:
-        """Distributions, and the (n, M) row numbers that pick each member's."""
+        """Give a table of distributions, and the (n, M) rows of it that apply."""
         if self._leaf_probas is not None:
             return self._leaf_probas, members
         table = members.reshape(-1, members.shape[2])
@@ -266,7 +268,7 @@ class BaseCredalEnsemble(BaseCredalClassifier):
         members = self._members(X)
         if self._boxes is None:
             return (members,)
-        return members, novelty_of(thaw(self.estimator_), self._boxes, X, members)
+        return members, novelty_of(unfreeze(self.estimator_), self._boxes, X, members)
 
     def _build_sets(self, *arrays: NDArray[Any]) -> CredalSet:
         members, *novelty = arrays
@@ -274,7 +276,10 @@ class BaseCredalEnsemble(BaseCredalClassifier):
         if not novelty:
             return credal
         return WidenedCredalSet(
-            credal, ignorance(novelty[0], self.novelty_threshold_, self.novelty_scale_)
+            credal,
+            contamination_share(
+                novelty[0], self.novelty_threshold_, self.novelty_scale_
+            ),
         )
 
     def _sets_without_novelty(self, members: NDArray[Any]) -> CredalSet:

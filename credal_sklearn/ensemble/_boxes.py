@@ -36,7 +36,7 @@ class Boxes(TypedDict):
 
 
 def capped_gaps(values: Floats, lower: Floats, upper: Floats, caps: Floats) -> Floats:
-    """The capped distance from each value to its interval; overwrites ``lower``."""
+    """Measure each value's capped distance to its interval; overwrites ``lower``."""
     gaps = np.minimum(np.maximum(lower, values, out=lower), upper, out=lower)
     with np.errstate(over="ignore"):  # An infinite gap is capped like any other.
         gaps -= values
@@ -44,7 +44,7 @@ def capped_gaps(values: Floats, lower: Floats, upper: Floats, caps: Floats) -> F
 
 
 def join_ranges(starts: Ints, sizes: Ints) -> Ints:
-    """The ranges with these starts and sizes, one after the other."""
+    """Concatenate the ranges that have these starts and sizes."""
     return np.repeat(starts - (sizes.cumsum() - sizes), sizes) + np.arange(sizes.sum())
 
 

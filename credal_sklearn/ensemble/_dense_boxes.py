@@ -14,7 +14,7 @@ _NO_LISTS = (*[np.empty(0, np.int32)] * 3, np.empty((0, 0), np.float32))
 
 
 def describe_columns(rows: Floats) -> tuple[Floats, Floats, Bools]:
-    """Each column's range and standard deviation, and whether it is complete."""
+    """Find each column's range and standard deviation, and whether it is complete."""
     least = np.nan_to_num(np.fmin.reduce(rows), nan=-np.inf)
     most = np.nan_to_num(np.fmax.reduce(rows), nan=np.inf)
     groups = np.array_split(rows, max(1, rows.shape[1] // 8), axis=1)
@@ -24,7 +24,7 @@ def describe_columns(rows: Floats) -> tuple[Floats, Floats, Bools]:
 
 
 def count_bytes(rows: Floats, starts: Ints, members: Ints) -> tuple[Ints, int]:
-    """The size of each leaf's box, and of the rows."""
+    """Count the bytes of each leaf's box, and of the rows."""
     return np.full(len(starts) - 1, 8 * rows.shape[1]), rows.nbytes
 
 
@@ -41,7 +41,7 @@ def fill(boxes: Boxes, rows: Floats, starts: Ints, members: Ints, boxed: Bools) 
         lower[own] = np.fmin.reduceat(grouped, cuts)
         upper[own] = np.fmax.reduceat(grouped, cuts)
     for part in blocks(*shape):
-        _stand_in(boxes, lower[part], upper[part])
+        _fill_empty_ranges(boxes, lower[part], upper[part])
     boxes["lower"], boxes["upper"] = lower, upper
 
 
@@ -71,7 +71,7 @@ def distances(boxes: Boxes, values: Any, leaves: Ints) -> Floats:
 
 
 def _distances(boxes: Boxes, values: Floats, missing: Bools, leaves: Ints) -> Floats:
-    """`distances` in NumPy, for a block of rows; a missing value counts 0."""
+    """Compute `distances` in NumPy for a block; a missing value counts 0."""
     values, caps = _without_missing(boxes, values, missing)
     lists, leaves = boxes["lists"], np.ascontiguousarray(leaves.T)
     places = leaves if lists is None else lists["places"][leaves]
@@ -92,7 +92,7 @@ def _distances(boxes: Boxes, values: Floats, missing: Bools, leaves: Ints) -> Fl
 def _without_missing(
     boxes: Boxes, values: Floats, missing: Bools
 ) -> tuple[Floats, Floats]:
-    """Values and caps under which a missing value leaves no gap."""
+    """Fill in values and caps so that a missing value adds no distance."""
     return np.where(missing, 0, values), np.where(missing, 0, boxes["caps"])
 
 
@@ -106,7 +106,7 @@ def _corners(boxes: Boxes, leaves: Ints) -> tuple[Floats, Floats]:
 
 
 def _stored(boxes: Boxes, places: Ints) -> tuple[Floats, Floats]:
-    """`_corners` at these places in the table; at -1 they mean nothing."""
+    """Look up `_corners` at these places in the table; ignore those at -1."""
     if not len(boxes["lower"]):
         shape = (*places.shape, len(boxes["caps"]))
         return np.zeros(shape, np.float32), np.zeros(shape, np.float32)
@@ -114,7 +114,7 @@ def _stored(boxes: Boxes, places: Ints) -> tuple[Floats, Floats]:
 
 
 def _enclose(boxes: Boxes, leaves: Ints) -> tuple[Floats, Floats]:
-    """`_corners`, for leaves that list their rows."""
+    """Compute `_corners` for leaves that list their rows."""
     lists: Any = boxes["lists"]
     own, inverse = np.unique(leaves, return_inverse=True)
     firsts = lists["starts"][own]
@@ -128,13 +128,13 @@ def _enclose(boxes: Boxes, leaves: Ints) -> tuple[Floats, Floats]:
         rows = lists["rows"].take(lists["members"][firsts[:n] + turn], axis=0)
         np.fmin(low[:n], rows, out=low[:n])
         np.fmax(high[:n], rows, out=high[:n])
-    _stand_in(boxes, low, high)
+    _fill_empty_ranges(boxes, low, high)
     back = np.argsort(order)[inverse]
     return low.take(back, axis=0), high.take(back, axis=0)
 
 
-def _stand_in(boxes: Boxes, lower: Floats, upper: Floats) -> None:
-    """Where a leaf saw no value, the whole column's range stands in."""
+def _fill_empty_ranges(boxes: Boxes, lower: Floats, upper: Floats) -> None:
+    """Use the whole column's range where a leaf saw no value."""
     unseen = np.isnan(lower)
     if unseen.any():
         np.copyto(lower, boxes["span"][0], where=unseen)

@@ -12,7 +12,7 @@ from .._utils.crossfit import Splits, stratified_folds
 from .._utils.rows import take_rows
 from .._utils.typing import Bools, Data, Estimator, Floats, Ints, Labels
 from .._utils.validation import encode_labels
-from .._utils.wrappers import thaw
+from .._utils.wrappers import unfreeze
 from ._leaves import count_draws, has_out_of_bag_rows
 from ._smoothing import Nodes
 from ._walk import find_all_leaves
@@ -55,7 +55,7 @@ def hold_out(
     once, and a tree that learned from any of them has no vote on it. ``splits``, if
     given, are the only way in which rows may be held out.
     """
-    ensemble = thaw(model)
+    ensemble = unfreeze(model)
     truth = encode_labels(y, ensemble.classes_)
     used = np.flatnonzero(weights)
     originals = find_originals(X, y, used)
@@ -163,9 +163,8 @@ def _fit_fold(
     n_trees = min(len(ensemble.estimators_), _MAX_FOLD_TREES)
     fold = clone(ensemble).set_params(n_estimators=n_trees, oob_score=False, verbose=0)
     fold.set_params(warm_start=False)
-    if isinstance(
-        ensemble.max_samples, int | np.integer
-    ):  # It may not exceed the rows.
+    if isinstance(ensemble.max_samples, int | np.integer):
+        # A number of draws may not exceed the fold's rows.
         fold.set_params(max_samples=min(ensemble.max_samples, len(rows)))
     weighted = {} if weights is None else {"sample_weight": weights[rows]}
     return fold.fit(take_rows(X, rows), y[rows], **weighted)

@@ -27,7 +27,7 @@ def read_leaves(ensemble: Estimator, X: Data) -> LeafTable:
 
 
 def forest_proba(model: Estimator, X: Data) -> Floats:
-    """Any model's ``predict_proba`` for a chunk of X; compiled for a stock forest."""
+    """Call ``predict_proba`` on a chunk of X, compiled if it is a stock forest."""
     if not is_stock_forest(model):
         return model.predict_proba(X)
     if walk_kernels(read_trees(model), X):
@@ -37,7 +37,7 @@ def forest_proba(model: Estimator, X: Data) -> Floats:
 
 
 def plain_proba(ensemble: Estimator, leaves: Ints) -> Floats:
-    """A plain ensemble's probabilities, added up in the order that it uses."""
+    """Add up a plain ensemble's probabilities, in the order that it uses itself."""
     n_trees = leaves.shape[1]
     return (
         mix_rows(read_trees(ensemble).proportions, leaves, np.ones(n_trees)) / n_trees
@@ -45,20 +45,20 @@ def plain_proba(ensemble: Estimator, leaves: Ints) -> Floats:
 
 
 def smooth(proportions: Floats, evidence: Floats, smoothing: float) -> Floats:
-    """(n_k + s) / (n + K s) for each leaf and class."""
+    """Apply Laplace's correction, (n_k + s) / (n + K s), to each leaf and class."""
     total = evidence[:, None] + proportions.shape[1] * smoothing
     return (proportions * evidence[:, None] + smoothing) / total
 
 
 def dirichlet_bounds(proportions: Floats, evidence: Floats, smoothing: float) -> Floats:
-    """The imprecise Dirichlet model's bounds in each leaf, of shape (2, leaves, K)."""
+    """Bound each leaf by the imprecise Dirichlet model, of shape (2, leaves, K)."""
     strength = proportions.shape[1] * smoothing
     counts = proportions * evidence[:, None]
     return np.stack([counts, counts + strength]) / (evidence[:, None] + strength)
 
 
 def possibilistic_bounds(proportions: Floats, evidence: Floats, alpha: float) -> Floats:
-    """The α-cut for each class against the rest, of shape (2, leaves, K)."""
+    """Compute the α-cut of each class against the rest, of shape (2, leaves, K)."""
     # As complex numbers, the pairs are made distinct by one flat sort.
     pairs, inverse = np.unique(
         proportions + 1j * evidence[:, None], return_inverse=True
@@ -69,7 +69,7 @@ def possibilistic_bounds(proportions: Floats, evidence: Floats, alpha: float) ->
 
 
 def tally_draws(samples: list[Ints], n_rows: int) -> Ints:
-    """How often each row stands in each of the `drawn_rows`, of shape (n, M)."""
+    """Count how often each row occurs in each of the `drawn_rows`, of shape (n, M)."""
     draws = np.empty((n_rows, len(samples)), dtype=np.int32, order="F")
     for column, drawn in enumerate(samples):
         draws[:, column] = np.bincount(drawn, minlength=n_rows)
@@ -77,7 +77,7 @@ def tally_draws(samples: list[Ints], n_rows: int) -> Ints:
 
 
 def count_draws(ensemble: Estimator, leaves: Ints) -> Ints | None:
-    """How often each tree drew each row, of shape (n, M).
+    """Count how often each tree drew each row, of shape (n, M).
 
     None unless the draws are known, and these are the training rows in their order: the
     rows that a tree drew must then fill each of its leaves.
@@ -93,7 +93,7 @@ def count_draws(ensemble: Estimator, leaves: Ints) -> Ints | None:
 
 
 def has_out_of_bag_rows(draws: Ints) -> bool:
-    """Whether the rows that are out of bag can stand for all.
+    """Tell if the rows that are out of bag are a fair sample of all.
 
     Weights act through the draw, so a heavy row is in every tree.
     """
@@ -103,7 +103,7 @@ def has_out_of_bag_rows(draws: Ints) -> bool:
 
 
 def leaf_evidence(ensemble: Estimator, X: Data) -> Floats:
-    """The number of rows behind each leaf, whatever their weights.
+    """Count the rows behind each leaf, whatever their weights.
 
     A row that chance drew twice counts twice, as in the paper. Where weights decide the
     draw, each row counts once. X is read only if the trees' own counts will not do.
@@ -134,21 +134,21 @@ def leaf_evidence(ensemble: Estimator, X: Data) -> Floats:
 
 
 def _at_leaves(ensemble: Estimator, attribute: str) -> Floats:
-    """One of the trees' arrays of nodes, for the leaves alone."""
+    """Select the leaves' entries from one of the trees' arrays of nodes."""
     trees = (member.tree_ for member in ensemble.estimators_)
     values = [getattr(tree, attribute)[tree.children_left < 0] for tree in trees]
     return np.concatenate(values, dtype=float)
 
 
 def _holds_copies(ensemble: Estimator, samples: list[Ints]) -> bool:
-    """Whether the trees got a row for each draw, as under metadata routing."""
+    """Tell if the trees got a row for each draw, as under metadata routing."""
     trees = ensemble.estimators_[-len(samples) :]
     pairs = zip(trees, samples, strict=True)
     return all(tree.tree_.n_node_samples[0] == len(drawn) for tree, drawn in pairs)
 
 
 def _is_uneven(totals: Floats) -> bool:
-    """Whether some rows were drawn more often than chance allows: a χ² test at 8σ.
+    """Tell if some rows were drawn more often than chance allows: a χ² test at 8σ.
 
     A fitted ensemble does not tell its weights, so they are read off their effect.
     """
@@ -158,7 +158,7 @@ def _is_uneven(totals: Floats) -> bool:
 
 
 def _weighs_by_draws_alone(ensemble: Estimator, samples: list[Ints]) -> bool:
-    """Whether no class weights or row weights are mixed into the trees' counts."""
+    """Tell if the trees' counts are free of class weights and row weights."""
     trees = ensemble.estimators_[-1 if ensemble.warm_start else 0 :]
     return (
         getattr(ensemble, "class_weight", None) != "balanced_subsample"

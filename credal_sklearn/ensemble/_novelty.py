@@ -26,7 +26,7 @@ from .._utils.crossfit import (
 from .._utils.metadata import Metadata
 from .._utils.rows import take_columns, take_rows
 from .._utils.typing import Bools, Data, Estimator, Floats, Ints, Labels
-from .._utils.wrappers import thaw
+from .._utils.wrappers import unfreeze
 from . import _dense_boxes as dense_boxes
 from . import _sparse_boxes as sparse_boxes
 from ._boxes import CAP, Boxes, Lists
@@ -70,7 +70,7 @@ def box_training_rows(
 
 
 def novelty_of(ensemble: Estimator, boxes: Boxes, X: Data, leaves: Ints) -> Floats:
-    """The mean over trees of each row's distance to its leaf's box."""
+    """Average over the trees each row's distance to its leaf's box."""
     distances = box_distances(boxes, numeric_values(ensemble, X), leaves)
     return distances.mean(axis=1, dtype=float)
 
@@ -83,11 +83,11 @@ def learn_novelty(
     share: float,
     splits: Splits | None = None,
 ) -> tuple[Boxes, float, float]:
-    """The boxes, the novelty that ``share`` of new rows exceed, and a scale past it.
+    """Fit the boxes, the novelty that ``share`` of new rows exceed, and a scale.
 
     ``splits`` of the used rows, if given, say which rows are new to which.
     """
-    ensemble, is_frozen = thaw(model), isinstance(model, FrozenEstimator)
+    ensemble, is_frozen = unfreeze(model), isinstance(model, FrozenEstimator)
     boxes, leaves, draws = box_training_rows(ensemble, X, used, is_frozen)
     in_bag = (draws > 0) & used[:, None]
     n_trees = (~in_bag).sum(axis=1)
@@ -125,15 +125,15 @@ def _out_of_fold_novelty(
     return np.concatenate([fold.output for fold in folds])
 
 
-def ignorance(novelty: Floats, threshold: float, scale: float) -> Floats:
-    """The share ε of the simplex to mix in: 0 up to the threshold, then toward 1."""
+def contamination_share(novelty: Floats, threshold: float, scale: float) -> Floats:
+    """Compute the share ε of the simplex to mix in; it is 0 up to the threshold."""
     share = -np.expm1(-np.maximum(novelty - threshold, 0) / scale)
     # What is left of the trees' opinion still picks the label.
     return np.minimum(share, 1 - 1e-9)
 
 
 def numeric_columns(ensemble: Estimator) -> Ints:
-    """The columns of X that count toward novelty: all but native categorical ones."""
+    """List the columns that count toward novelty: all but native categorical ones."""
     categorical = getattr(ensemble, "is_categorical_", None)
     if categorical is None:
         return np.arange(ensemble.n_features_in_)
@@ -149,7 +149,7 @@ def _numeric_part(ensemble: Estimator, X: Data) -> Data:
 
 
 def numeric_values(ensemble: Estimator, X: Data) -> Any:
-    """The `numeric_columns` of an X that the trees have accepted, as they see them."""
+    """Read the `numeric_columns` of an X that the trees accept, as they see them."""
     X = _numeric_part(ensemble, X)
     if type(X) is np.ndarray and X.dtype.kind in "biuf":
         return np.ascontiguousarray(X, dtype=np.float32)
@@ -202,7 +202,7 @@ def fit_boxes(
 
 
 def box_distances(boxes: Boxes, values: Any, leaves: Ints) -> Floats:
-    """The distance from each row to its leaf's box in each tree: (n, M), float32."""
+    """Measure each row's distance to its leaf's box in each tree: (n, M), float32."""
     return _kind_for(boxes, values).distances(boxes, values, leaves)
 
 
@@ -218,7 +218,7 @@ def _kind_for(boxes: Boxes, values: Any) -> Any:
 def _list_rows(
     leaves: Ints, in_bag: Bools, seen: Ints, n_leaves: int
 ) -> tuple[Ints, Ints]:
-    """Where each leaf's rows start, and all leaves' rows, as places in ``seen``."""
+    """List all leaves' rows, as places in ``seen``, and where each leaf's start."""
     starts = np.zeros(n_leaves + 1, dtype=np.int64)
     n_members, done = np.count_nonzero(in_bag), 0
     members = np.empty(n_members, dtype=np.int32 if n_members < 2**31 else np.int64)
@@ -232,7 +232,7 @@ def _list_rows(
 
 
 def _choose_boxed(sizes: Ints, costs: Ints, row_bytes: int, budget: float) -> Bools:
-    """The leaves that keep a box: all, or else the fullest that the budget allows."""
+    """Choose the leaves that keep a box: all, or the fullest that fit in memory."""
     # However large the rows are, some boxes are kept: long lists are slow to read.
     spare = max(budget - row_bytes - 4 * sizes.sum() - 8 * len(sizes), row_bytes / 8)
     if costs.sum() <= max(_LEEWAY * budget, row_bytes + spare):

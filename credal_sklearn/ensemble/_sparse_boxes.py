@@ -11,7 +11,7 @@ from ._boxes import MISSING, Boxes, Lists, capped_gaps, join_ranges, uneven_bloc
 
 
 def describe_columns(rows: Any) -> tuple[Floats, Floats, Bools]:
-    """Each column's range and standard deviation, and whether it is complete."""
+    """Find each column's range and standard deviation, and whether it is complete."""
     n_rows, n_features = rows.shape
     counts, sums, squares = np.zeros((3, n_features))
     parts = list(blocks(rows.nnz, 1))
@@ -28,7 +28,7 @@ def describe_columns(rows: Any) -> tuple[Floats, Floats, Bools]:
 
 
 def count_bytes(rows: Any, starts: Ints, members: Ints) -> tuple[Ints, int]:
-    """The most that each leaf's box can take, and the size of the rows."""
+    """Count the most bytes that each leaf's box can take, and those of the rows."""
     n_corners = 2 if rows.data.min(initial=0) < 0 else 1
     cells = np.minimum(_count_entries(rows, starts, members), rows.shape[1])
     return 8 * n_corners * cells, rows.data.nbytes + rows.indices.nbytes
@@ -81,7 +81,7 @@ def distances(boxes: Boxes, values: Any, leaves: Ints) -> Floats:
 
 
 def _changes(boxes: Boxes, values: Any, leaves: Ints) -> Floats:
-    """What each stored value adds to the zero row's distance from its row's leaf."""
+    """Find what each stored value adds to a zero row's distance from the leaf."""
     columns, missing = values.indices, np.isnan(values.data)
     caps, weights = boxes["caps"][columns], boxes["weights"][columns].astype(float)
     data, own_caps = np.where(missing, 0, values.data), np.where(missing, 0, caps)
@@ -105,7 +105,7 @@ def _corners(boxes: Boxes, leaves: Ints, columns: Ints) -> tuple[Floats, Floats]
 
 
 def _enclose(lists: Lists, leaves: Ints, columns: Ints) -> tuple[Floats, Floats]:
-    """`_corners`, for leaves that list their rows."""
+    """Compute `_corners` for leaves that list their rows."""
     n_features, starts = lists["rows"].shape[1], lists["starts"]
     keys = leaves.astype(np.int64) * n_features + columns
     cells, inverse = np.unique(keys, return_inverse=True)
@@ -122,7 +122,7 @@ def _enclose(lists: Lists, leaves: Ints, columns: Ints) -> tuple[Floats, Floats]
 
 
 def _keys(leaves: Ints, rows: Any) -> Ints:
-    """One number for the leaf and the column of each stored value."""
+    """Encode the leaf and the column of each stored value as one number."""
     firsts = leaves.astype(np.int64) * rows.shape[1]
     return firsts.repeat(np.diff(rows.indptr)) + rows.indices
 
@@ -130,7 +130,7 @@ def _keys(leaves: Ints, rows: Any) -> Ints:
 def _extremes(
     cells: Ints, data: Floats, n_cells: int, n_rows: Ints | int
 ) -> tuple[Floats, Floats]:
-    """The range of each cell's values, with 0 if fewer than ``n_rows`` are stored."""
+    """Find each cell's range, which includes 0 if fewer than ``n_rows`` are stored."""
     counts = np.zeros(n_cells, dtype=np.intp)
     np.add.at(counts, cells, 1)
     lower = np.where(counts < n_rows, np.float32(0), np.float32(np.inf))
@@ -141,7 +141,7 @@ def _extremes(
 
 
 def _count_entries(rows: Any, starts: Ints, members: Ints) -> Ints:
-    """The number of values that each leaf's rows store."""
+    """Count the values that each leaf's rows store."""
     return np.diff(np.r_[0, np.diff(rows.indptr)[members].cumsum()][starts])
 
 

@@ -40,14 +40,14 @@ class Trees:
         self.layout = layout_of(self.leaf_rows)
 
     def _have_one_width(self) -> bool:
-        """A warm start may change the width of X, which only the trees would notice."""
+        """Tell if all trees take equally wide X; a warm start may change that."""
         if self.columns is not None:
             return all(own.max() < self.n_features for own in self.columns)
         return all(tree.n_features == self.n_features for tree in self.trees)
 
     @lazy
     def proportions(self) -> Floats:
-        """`tabulate`, for those who need it at each prediction."""
+        """Keep the result of `tabulate`, for use at each prediction."""
         return self.tabulate()
 
     def tabulate(self) -> Floats:
@@ -73,7 +73,7 @@ class Trees:
 
     @lazy
     def packed(self) -> tuple[Ints, Ints, Bools, int]:
-        """The roots, all nodes, whether each sends NaN left, and the number of leaves.
+        """Pack the roots, all nodes, where each sends NaN, and the number of leaves.
 
         A node is a float32 threshold, a column and two children. The leaves come first,
         in the order of their numbers, and are their own children.
@@ -99,7 +99,7 @@ class Trees:
 
     @lazy
     def take_missing(self) -> bool:
-        """Whether the trees accept NaN, which depends on their kind and version."""
+        """Tell if the trees accept NaN, which depends on their kind and version."""
         member = self.members[0]
         try:
             member.apply(np.full((1, member.n_features_in_), np.nan, np.float32))
@@ -112,7 +112,7 @@ _CACHE: WeakKeyDictionary[Estimator, Trees] = WeakKeyDictionary()
 
 
 def read_trees(ensemble: Estimator) -> Trees:
-    """The view of the trees that the ensemble has now."""
+    """Get a cached view of the trees that the ensemble has now."""
     known = _CACHE.get(ensemble)
     # Each fit makes new Tree objects, and those compare by identity.
     if known is None or known.trees != [tree.tree_ for tree in ensemble.estimators_]:
@@ -121,13 +121,13 @@ def read_trees(ensemble: Estimator) -> Trees:
 
 
 def layout_of(leaf_rows: Ints) -> list[int]:
-    """The numbers of trees and of leaves, and a checksum of where the leaves are."""
+    """Count the trees and the leaves, and take a checksum of where the leaves are."""
     checksum = crc32(np.ascontiguousarray(leaf_rows, "<i4").data)
     return [len(leaf_rows), int(leaf_rows.max()) + 1, checksum]
 
 
 def find_leaves(ensemble: Estimator, X: Data, layout: list[int] | None = None) -> Ints:
-    """The leaf that each row reaches in each tree, of shape (n, M).
+    """Find the leaf that each row reaches in each tree, of shape (n, M).
 
     Whoever looks the leaves up in a stored table gives the ``layout`` it was made for.
     """
@@ -138,7 +138,7 @@ def find_leaves(ensemble: Estimator, X: Data, layout: list[int] | None = None) -
 
 
 def find_all_leaves(ensemble: Estimator, X: Data) -> Ints:
-    """`find_leaves`, for an X of any length."""
+    """Apply `find_leaves` chunk by chunk, to an X of any length."""
     return map_chunks(
         lambda X: (find_leaves(ensemble, X),),
         X,
@@ -157,7 +157,7 @@ def check_layout(trees: Trees, layout: list[int]) -> None:
 
 
 def walk_kernels(trees: Trees, X: Data) -> Any:
-    """The compiled walk, if it takes these rows and is at hand or worth the wait."""
+    """Get the compiled walk, if it takes these rows and is worth any wait."""
     if not trees.is_walkable or issparse(X):
         return None
     return kernels("trees", count_rows(X), len(trees.trees))
@@ -179,7 +179,7 @@ def _walk(ensemble: Estimator, trees: Trees, X: Data) -> Ints:
 
 
 def _walkable_values(ensemble: Estimator, trees: Trees, X: Data) -> Any:
-    """X in float32, or None to leave it to the ensemble, with any error it raises."""
+    """Convert X to float32, or return None to leave it, errors too, to the ensemble."""
     if not _is_plain(X, trees.n_features) or hasattr(ensemble, "feature_names_in_"):
         X = validate_data(
             ensemble,
@@ -207,7 +207,7 @@ def _is_plain(X: Data, n_features: int | None) -> bool:
 
 
 def _round_down(thresholds: Floats) -> Floats:
-    """In float32, such that each float32 value falls on the same side as before."""
+    """Round thresholds to float32 so that each float32 value keeps its side."""
     rounded = thresholds.astype(np.float32)
     above = rounded > thresholds
     return np.nextafter(rounded, np.float32(-np.inf), out=rounded, where=above)

@@ -284,7 +284,7 @@ class PossibilisticLogisticRegression(BaseCredalClassifier):
 
 
 def _variances(roots: Floats, X: Data) -> Floats:
-    """The variance of each pair's log-odds, of shape (n_rows, n_pairs)."""
+    """Compute the variance of each pair's log-odds, of shape (n_rows, n_pairs)."""
     variances = np.empty((len(roots), X.shape[0]))
     for root, out in zip(roots, variances, strict=True):
         for rows in blocks(X.shape[0], len(root)):
@@ -297,7 +297,7 @@ def _variances(roots: Floats, X: Data) -> Floats:
 def _profile(
     objective: LogisticObjective, mode: Floats, root: Floats, X: Data, drop: float
 ) -> Floats:
-    """How far the exact cut reaches below and above each logit; shape (2, n_rows)."""
+    """Find how far the exact cut reaches below and above each logit: (2, n)."""
     reach = np.empty((2, X.shape[0]))
     for i, x in enumerate(X):
         row = np.append(x.toarray() if sparse.issparse(x) else x, 1)

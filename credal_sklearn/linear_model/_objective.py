@@ -167,7 +167,7 @@ def _warn(problem: str) -> None:
 
 
 def find_origin(X: Data) -> Floats:
-    """The mean of each far feature, which has next to no zeros; 0 for the others."""
+    """Give the mean of each feature that is far from 0, and 0 for the others."""
     moments = StandardScaler(with_mean=False).fit(X)
     return np.where(
         np.abs(moments.mean_) > 100 * np.sqrt(moments.var_), moments.mean_, 0
@@ -175,7 +175,7 @@ def find_origin(X: Data) -> Floats:
 
 
 def recenter(X: Data, origin: Floats) -> Data:
-    """X - origin, sparse if X is."""
+    """Subtract the origin from X, and keep it sparse if it is."""
     if not origin.any():
         return X
     if not sparse.issparse(X):
@@ -187,7 +187,7 @@ def recenter(X: Data, origin: Floats) -> Data:
 def restore_origin(
     mode: Floats, hessian: Floats, origin: Floats
 ) -> tuple[Floats, Floats]:
-    """The parameters, of shape (K - 1, d + 1), and their Hessian for X as it was."""
+    """Express the (K - 1, d + 1) parameters, and their Hessian, for X as it was."""
     theta = mode.reshape(-1, len(origin) + 1).copy()
     theta[:, -1] -= theta[:, :-1] @ origin
     blocks = hessian.reshape(2 * theta.shape).copy()

@@ -14,7 +14,7 @@ def shannon(probabilities: Floats) -> Floats:
 
 
 def least_confidence(credal: CredalSet) -> Floats:
-    """One minus the centre's greatest probability.
+    """Compute one minus the centre's greatest probability.
 
     Parameters
     ----------
@@ -43,7 +43,7 @@ def least_confidence(credal: CredalSet) -> Floats:
 
 
 def margin(credal: CredalSet) -> Floats:
-    """One minus the gap between the centre's two greatest probabilities.
+    """Compute one minus the gap between the centre's two greatest probabilities.
 
     Parameters
     ----------
@@ -73,7 +73,7 @@ def margin(credal: CredalSet) -> Floats:
 
 
 def entropy(credal: CredalSet) -> Floats:
-    """The Shannon entropy of the centre.
+    """Compute the Shannon entropy of the centre.
 
     Parameters
     ----------

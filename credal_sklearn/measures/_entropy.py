@@ -22,7 +22,7 @@ _PULL = 0.5
 
 
 def upper_entropy(credal: CredalSet) -> Floats:
-    """The greatest entropy in the set (TA, AU).
+    """Compute the greatest entropy in the set (TA, AU).
 
     It is exact for two classes and for probability intervals, and otherwise within
     1e-6 bits.
@@ -58,7 +58,7 @@ def upper_entropy(credal: CredalSet) -> Floats:
 
 
 def lower_entropy(credal: CredalSet) -> Floats:
-    """The least entropy in the set (AL).
+    """Compute the least entropy in the set (AL).
 
     It is exact for two classes, and for probability intervals with up to 12. Otherwise
     it is the best of several local minima: an upper estimate, whose miss rate is in
@@ -95,7 +95,7 @@ def lower_entropy(credal: CredalSet) -> Floats:
 
 
 def entropy_gap(credal: CredalSet) -> Floats:
-    """The range of entropy over the set (ES): `upper_entropy` - `lower_entropy`.
+    """Compute the range of entropy over the set (ES): upper minus lower.
 
     It ranks errors badly.
 
@@ -152,12 +152,12 @@ def _lower(credal: CredalSet) -> Floats:
 
 
 def safe_log(probabilities: Floats) -> Floats:
-    """A logarithm that stays finite at 0."""
+    """Take a logarithm that stays finite at 0."""
     return np.log(np.maximum(probabilities, _FLOOR))
 
 
 def water_fill(lower: Floats, upper: Floats) -> Floats:
-    """The flattest distribution between bounds of shape (n, K).
+    """Find the flattest distribution between bounds of shape (n, K).
 
     It is ``clip(level, lower, upper)``, whose sum is piecewise linear in the level.
     """
@@ -209,7 +209,7 @@ def max_entropy_point(credal: CredalSet) -> Floats:
 
 
 def _mix(weights: Floats, atoms: Floats) -> Floats:
-    """(n, A), (n, A, K) -> (n, K)"""
+    """Mix (n, A, K) atoms by (n, A) weights into (n, K) distributions."""
     return np.matmul(weights[:, None, :], atoms)[:, 0]
 
 
@@ -225,7 +225,7 @@ def _merge_lightest(atoms: Floats, weights: Floats) -> tuple[Floats, Floats]:
 
 
 def _newton_direction(atoms: Floats, weights: Floats) -> Floats:
-    """The Newton step on the weights of the atoms in use; it sums to 0."""
+    """Compute the Newton step on the weights of the atoms in use; it sums to 0."""
     points = _mix(weights, atoms)
     root = np.sqrt(np.maximum(points, _FLOOR))
     edges = (atoms - points[:, None]) / root[:, None] * (weights > 0)[..., None]
@@ -256,7 +256,7 @@ def _line_search(atoms: Floats, weights: Floats, direction: Floats) -> Floats:
 
 
 def _subset_sums(values: Floats) -> Floats:
-    """(n, K) -> (n, 2**K); bit k of a column's number says if it includes class k."""
+    """Sum (n, K) values over all 2**K subsets; bit k of a column stands for class k."""
     sums = np.zeros((len(values), 1))
     for column in values.T:
         sums = np.hstack([sums, sums + column[:, None]])
@@ -264,7 +264,7 @@ def _subset_sums(values: Floats) -> Floats:
 
 
 def enumerate_vertices(lower: Floats, upper: Floats) -> Floats:
-    """The exact least entropy between reachable bounds of shape (n, K).
+    """Find the exact least entropy between reachable bounds of shape (n, K).
 
     At a vertex some classes are raised to their upper bound, one takes the mass that
     is left, and the rest stay at their lower bound.
@@ -293,7 +293,7 @@ def enumerate_vertices(lower: Floats, upper: Floats) -> Floats:
 
 
 def descend_from_corners(credal: CredalSet) -> Floats:
-    """An upper estimate of the least entropy: the best of 4K + 1 local minima.
+    """Estimate the least entropy from above, as the best of 4K + 1 local minima.
 
     Cross-entropy against a point is linear, and bounds entropy from above. So its
     minimiser has less entropy than the point, until a local minimum is reached.

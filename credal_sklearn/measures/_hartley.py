@@ -14,7 +14,7 @@ MAX_CLASSES = 12
 
 
 def generalized_hartley(credal: CredalSet) -> Floats:
-    """The generalised Hartley measure (EH) of epistemic uncertainty.
+    """Compute the generalised Hartley measure (EH) of epistemic uncertainty.
 
     It is the sum of m(A) log2 of the size of A over subsets A of the classes, where m
     is the Möbius inverse of the lower probability. For two classes it is the width of
@@ -99,7 +99,7 @@ def check_hartley_size(n_classes: int) -> None:
 
 
 def _subset_weight(size: int, n_classes: int) -> float:
-    """The weight of a subset's lower probability, with the Möbius sums expanded."""
+    """Weigh a subset's lower probability, with the Möbius sums expanded."""
     others = n_classes - size
     return fsum((-1) ** j * comb(others, j) * log2(size + j) for j in range(others + 1))
 

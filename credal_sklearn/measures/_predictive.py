@@ -9,7 +9,7 @@ from ..sets._base import memoized_search
 
 
 def dominance(credal: CredalSet) -> Floats:
-    """The degree u to which the best class dominates its strongest rival.
+    """Compute the degree u to which the best class dominates its strongest rival.
 
     It is the greatest, over classes y, of the least `CredalSet.lower_ratio` of y to
     another class. This is a certainty, from 0 to infinity; to rank rows, use
@@ -257,5 +257,5 @@ def _least_threat(credal: CredalSet) -> Floats:
 
 
 def _rank(credal: CredalSet) -> Ints:
-    """The classes of each row, most probable first."""
+    """Sort the classes of each row, most probable first."""
     return np.argsort(-credal.center, axis=1, kind="stable")

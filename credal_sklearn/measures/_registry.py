@@ -72,12 +72,12 @@ def _evaluate(function: Callable[[CredalSet], Any], credal: CredalSet) -> Floats
 
 
 def get_measure(measure: Measure) -> Callable[[CredalSet], Floats]:
-    """The function that a ``measure`` parameter stands for, with its output checked."""
+    """Look up the function for a ``measure`` parameter, and check its output."""
     return partial(_evaluate, _look_up(measure))
 
 
 def measure_name(measure: Any) -> str:
-    """What to call a measure, or a transformer, in columns, tables and legends."""
+    """Name a measure, or a transformer, for columns, tables and legends."""
     if isinstance(measure, str):
         return measure
     return getattr(measure, "__name__", type(measure).__name__)
@@ -104,17 +104,17 @@ def check_measure(measure: Measure, name: str, n_classes: int) -> None:
 
 
 def is_epistemic(measure: Measure) -> bool:
-    """Whether the measure is 0 for every single distribution."""
+    """Tell if the measure is 0 for every single distribution."""
     return _look_up(measure) in (epistemic_predictive, generalized_hartley, entropy_gap)
 
 
 def full_name(measure: Measure) -> str:
-    """The one name of a measure, however it was given."""
+    """Give a measure's full name, whether it came as a name, a code or a function."""
     return measure_name(_look_up(measure))
 
 
 def is_built_in(measure: Measure) -> bool:
-    """Whether the measure is this library's, and not a user's function."""
+    """Tell if the measure is this library's, and not a user's function."""
     return _look_up(measure) in MEASURES.values()
 
 

@@ -99,7 +99,10 @@ def selective_report(
     """
     check_number(confidence, "confidence", "(0, 1)")
     truth = as_labels(y_true, "y_true")
-    guesses, rejected = _as_guesses(y_pred, truth), as_column(abstained, "abstained")
+    guesses, rejected = (
+        _as_predicted_labels(y_pred, truth),
+        as_column(abstained, "abstained"),
+    )
     check_lengths(y_true=truth, y_pred=guesses, abstained=rejected)
     if not np.isin(rejected, (0, 1)).all():
         raise ValueError("abstained must hold booleans, as predict_abstention returns.")
@@ -154,8 +157,8 @@ def selective_report(
     return report if output_dict else _format(report, confidence)
 
 
-def _as_guesses(y_pred: ArrayLike, truth: Labels) -> Labels:
-    """Labels among which any kind of abstain label may stand."""
+def _as_predicted_labels(y_pred: ArrayLike, truth: Labels) -> Labels:
+    """Read predicted labels, among which any kind of abstain label may stand."""
     if truth.dtype.kind not in "mM":
         return as_column(y_pred, "y_pred", object)
     times = np.datetime64 | np.timedelta64 | date | timedelta
@@ -210,7 +213,7 @@ def _format(report: dict[str, Any], confidence: float) -> str:
         low, high = entry[f"{name}_low"], entry[f"{name}_high"]
         # Rounded outward, so that what is printed still holds.
         ends = f"{np.floor(1e3 * low) / 1e3:.3f}-{np.ceil(1e3 * high) / 1e3:.3f}"
-        return [_show(entry[name]), "-" if np.isnan(low) else ends]
+        return [_format_value(entry[name]), "-" if np.isnan(low) else ends]
 
     def line(name: str, entry: dict[str, Any]) -> list[str]:
         counts = (f"{entry[key]:.0f}".replace("nan", "-") for key in header[:3])
@@ -233,7 +236,7 @@ def _format(report: dict[str, Any], confidence: float) -> str:
     return f"{format_table(table)}\n\n{format_table(misses)}"
 
 
-def _show(value: Any) -> str:
+def _format_value(value: Any) -> str:
     return (
         f"{value:.3f}".replace("nan", "-") if isinstance(value, float) else str(value)
     )
@@ -247,7 +250,7 @@ def discounted_accuracy(
     utility: str = "u65",
     sample_weight: ArrayLike | None = None,
 ) -> float:
-    """The accuracy of label sets, discounted for their size.
+    """Compute the accuracy of label sets, discounted for their size.
 
     A set that misses the truth earns 0, and the right label alone earns 1. A pair
     that holds the truth earns 0.65 or 0.80: more than a guess between the two.

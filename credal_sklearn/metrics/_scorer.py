@@ -163,7 +163,7 @@ class _SelectiveScorer(VersionedMixin):
         return self
 
     def get_metadata_routing(self) -> MetadataRequest:
-        """The request made by `set_score_request`."""
+        """Get the request that `set_score_request` made."""
         request = MetadataRequest(owner=repr(self))
         request.score.add_request(param="sample_weight", alias=self.weight_request)
         return request
@@ -174,7 +174,7 @@ class _SelectiveScorer(VersionedMixin):
 
 
 def decisions_of(model: Estimator, X: Data) -> tuple[Labels, Decisions]:
-    """The classes and decisions of any fitted model; an ordinary one answers all."""
+    """Get the classes and decisions of a model; an ordinary one answers all."""
     if isinstance(last_step(model), BaseSelective):
         selective, X = unwrap(model, X)
         decisions = selective.decide(X)
@@ -191,7 +191,7 @@ def prices(
     abstain_cost: float,
     cost: ArrayLike | None = None,
 ) -> Floats:
-    """The price of each decision. To answer an unknown class is the dearest error."""
+    """Price each decision. To answer a row of an unknown class is the dearest error."""
     matrix = cost_matrix(cost, classes)
     matrix = np.vstack([matrix, np.full(len(classes), matrix.max())])
     rows, columns = (
@@ -201,6 +201,6 @@ def prices(
 
 
 def list_sizes(decisions: Decisions) -> Floats:
-    """The labels that a reviewer must consider: all of them, if the list is empty."""
+    """Count the labels that a reviewer must consider: all, if the list is empty."""
     sizes = np.sum(decisions.label_sets, axis=1)
     return np.where(sizes > 0, sizes, np.shape(decisions.label_sets)[1])

@@ -36,7 +36,7 @@ class Bets(TypedDict):
 
 
 def place_bets(rates: Floats, odds_ratios: list[float]) -> Bets:
-    """For each event, a bet on each of these rises in its odds."""
+    """Make a bet, for each event, on each of these rises in its odds."""
     events = np.repeat(np.arange(len(rates)), len(odds_ratios))
     ratios = np.tile(odds_ratios, len(rates))
     if_missed = -np.log1p((ratios - 1) * rates[events])
@@ -49,8 +49,8 @@ def place_bets(rates: Floats, odds_ratios: list[float]) -> Bets:
     )
 
 
-def play(bets: Bets, hits: Bools, n_before: int) -> tuple[Bets, Floats]:
-    """The bets after ``hits`` (n_events, n_rows), and the log capital at each row.
+def settle_bets(bets: Bets, hits: Bools, n_before: int) -> tuple[Bets, Floats]:
+    """Settle the bets on ``hits`` (n_events, n_rows); give the log capital by row.
 
     Every sum runs from row to row, so it does not matter how rows are batched.
     """
@@ -121,7 +121,9 @@ class BaseMonitor(VersionedMixin, BaseEstimator):
         line = -log(1 - self.confidence)
         for rows in blocks(len(values), len(self._bets["events"])):
             n_before = self.n_seen_
-            self._bets, evidence = play(self._bets, find_hits(values[rows]), n_before)
+            self._bets, evidence = settle_bets(
+                self._bets, find_hits(values[rows]), n_before
+            )
             evidence += log(self._capital)
             if not self.alarm_ and (evidence >= line).any():
                 self.alarm_at_ = n_before + int(np.argmax(evidence >= line))
@@ -131,7 +133,7 @@ class BaseMonitor(VersionedMixin, BaseEstimator):
 
 
 def as_stream(values: ArrayLike, name: str, what: str) -> Floats:
-    """One number or many, none of them missing."""
+    """Read one number or many, and refuse missing ones."""
     try:
         given = np.atleast_1d(values)
         if given.dtype.kind not in "biufO" and given.size:
@@ -145,7 +147,7 @@ def as_stream(values: ArrayLike, name: str, what: str) -> Floats:
 
 
 def _stride(n_rows: int) -> int:
-    """The rows in a stretch: the least power of two that fits them all in."""
+    """Find the least power of two rows to a stretch at which the history fits."""
     return 1 << (max(n_rows - 1, 0) // _N_STRETCHES).bit_length()
 
 

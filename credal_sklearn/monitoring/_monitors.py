@@ -230,7 +230,7 @@ class ShiftMonitor(BaseMonitor):
 
 
 def _tolerances(cuts: Floats) -> Floats:
-    """How far past each cut a score still ties with it. That only lowers the counts."""
+    """Find how far past each cut a score still ties; that only lowers the counts."""
     is_finite = np.isfinite(cuts)
     tolerances = _ROUNDING * np.where(is_finite, np.abs(cuts).clip(min=1), 0)
     distinct = np.unique(cuts[is_finite])
@@ -240,7 +240,7 @@ def _tolerances(cuts: Floats) -> Floats:
 
 
 def _upper_tails(reference: Floats, level: float) -> tuple[Floats, Floats]:
-    """Cuts of a sorted reference, and bounds on the chance of a score above each.
+    """Cut a sorted reference, and bound the chance of a score above each cut.
 
     The chance of exceeding the (k + 1)-th highest of n scores is at most that of a
     Beta(k + 1, n - k) variable. All bounds hold but with probability ``level``.

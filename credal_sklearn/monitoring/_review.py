@@ -201,7 +201,7 @@ def even_sample(
     is_drawn = _as_mask(drawn, len(chances))
     _check_draw(chances, is_drawn)
     # Under the budget's own random_state, the thinning must not repeat its audit.
-    seed, n_rows = [*own_seed(random_state), 1], len(chances)
+    seed, n_rows = [*derive_seed(random_state), 1], len(chances)
     is_kept = is_drawn & (draws(seed, 0, n_rows) < chances.min() / chances)
     if groups is None:
         return np.flatnonzero(is_kept)
@@ -241,8 +241,8 @@ def _check_draw(chances: Floats, is_drawn: Bools) -> None:
         )
 
 
-def own_seed(random_state: Seed) -> list[int]:
-    """A seed whose numbers are not those that users get from the same ``random_state``.
+def derive_seed(random_state: Seed) -> list[int]:
+    """Derive a seed whose numbers differ from a user's for the same ``random_state``.
 
     Rows that were simulated, shuffled or audited by those would steer the draws.
     """

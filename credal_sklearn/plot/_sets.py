@@ -34,7 +34,7 @@ def _names(names: ArrayLike | None, length: int, parameter: str) -> list[str]:
 
 
 def outline(credal: CredalSet, row: int) -> Floats:
-    """The vertices of one three-class set in the plane, counter-clockwise: (V, 2).
+    """Find the (V, 2) vertices of a three-class set in the plane, counter-clockwise.
 
     Each edge is pushed outward to the farthest point of the set, until none moves.
     """

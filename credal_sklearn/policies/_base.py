@@ -20,7 +20,7 @@ from ._calibration import (
     without_origin,
 )
 from ._certificate import Certificate, library_version
-from ._claims import plain
+from ._claims import to_jsonable
 from ._matching import (
     check_fields,
     check_same_model,
@@ -368,7 +368,7 @@ class Policy(VersionedMixin, BaseEstimator):
             "segment_by": self._segment_by,
             "must_refer": self._with_must_refer,
         }
-        return plain(fields)
+        return to_jsonable(fields)
 
     def check_parameters(self) -> None:
         """Raise a ValueError for a bad parameter, before any model is fitted."""
@@ -409,7 +409,7 @@ class Policy(VersionedMixin, BaseEstimator):
         return locate(self, predictions)
 
     def _family(self) -> Iterator["Policy"]:
-        """This policy, and the fitted ones inside it."""
+        """List this policy, and the fitted ones inside it."""
         yield self
         for name, value in vars(self).items():
             # A parameter that has a fitted copy is the user's own object.

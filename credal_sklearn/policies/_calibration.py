@@ -21,7 +21,7 @@ from .._utils.validation import (
 from ..predictions import Predictions
 from ..predictions._predictions import CONFIDENCE
 from ._certificate import Certificate
-from ._claims import BY_GROUP, plain, state
+from ._claims import BY_GROUP, format_claim, to_jsonable
 from ._limits import UNROUNDED
 
 
@@ -162,7 +162,7 @@ class Calibration:
             With the promise's assumptions, the classes, the score and the segments.
         """
         names = self.segment_names
-        statement = state(words, confidence, names) + BY_GROUP * self.by_group
+        statement = format_claim(words, confidence, names) + BY_GROUP * self.by_group
         statement += UNROUNDED * figures.get("unrounded", False)
         shared = {"statement": statement, "confidence": confidence}
         fields = {
@@ -176,7 +176,7 @@ class Calibration:
             "claims": [shared | dict(claim) for claim in list(claims) or [{}]],
             "calibration": fingerprint(self),
         }
-        return Certificate(plain(fields))
+        return Certificate(to_jsonable(fields))
 
 
 def make_calibration(
@@ -241,9 +241,10 @@ def _warn_of_unknown_labels(unknown: Labels, n_rows: int, classes: Labels) -> No
         names = first_few([quote(label) for label in np.unique(unknown)])
         warn_caller(
             f"y holds {names} in {unknown.size} of {n_rows} rows, which is not among "
-            f"the classes {plain(classes)}. Such rows count as errors that no list can "
-            "hold, and nothing is promised for their class; Cost leaves them out. If "
-            "they only lack a label, drop them, provided that they are a random part."
+            f"the classes {to_jsonable(classes)}. Such rows count as errors that no "
+            f"list can hold, and nothing is promised for their class; Cost leaves them "
+            f"out. If they only lack a label, drop them, provided that they are a "
+            f"random part."
         )
 
 
@@ -257,5 +258,5 @@ def fingerprint(rows: Calibration) -> str:
 
 
 def shuffled(n_rows: int) -> Ints:
-    """An order that is the same in every fit, and owes nothing to the data."""
+    """Order the rows in a way that is the same in every fit, whatever the data."""
     return np.random.default_rng(n_rows).permutation(n_rows)

@@ -147,7 +147,7 @@ class Certificate(dict[str, Any]):
 
 
 def library_version() -> str:
-    """The version of this library, whose top module is imported after this one."""
+    """Get this library's version; its top module is imported after this one."""
     return import_module(__name__.partition(".")[0]).__version__
 
 

@@ -42,7 +42,7 @@ class Rules(NamedTuple):
 
 
 def threshold_rules(wrong: Bools, scores: Floats) -> Rules:
-    """For each threshold that splits no tie, the answered rows and their errors."""
+    """Count the answered rows and their errors at each threshold that splits no tie."""
     distinct, counts = np.unique(scores, return_counts=True)
     n_errors = np.searchsorted(np.sort(scores[wrong]), distinct, side="right")
     rules = Rules(distinct, np.append(distinct, np.inf)[1:], counts.cumsum(), n_errors)
@@ -50,7 +50,7 @@ def threshold_rules(wrong: Bools, scores: Floats) -> Rules:
 
 
 def floor_rules(probabilities: Floats) -> Rules:
-    """For each floor, all the rows and those whose true class it rules out."""
+    """Count, for each floor, all the rows and those whose true class it rules out."""
     distinct, counts = np.unique(probabilities, return_counts=True)
     n_rows, n_below = (
         np.full(len(distinct), len(probabilities)),
@@ -62,7 +62,7 @@ def floor_rules(probabilities: Floats) -> Rules:
 def certify(
     rules: Rules, bound: float, confidence: float | None, *, same_rows: bool = False
 ) -> Rules:
-    """The rules whose true share of failures is at most ``bound``, all at once.
+    """Find rules whose true shares of failures are all at most ``bound`` at once.
 
     ``same_rows`` says that no rule changes which rows count. Such rules can also be
     certified on average, with no ``confidence``.
@@ -77,7 +77,7 @@ def certify(
 
 
 def most_failures(n_rows: int, bound: float, confidence: float | None) -> int:
-    """How many of a fixed set of rows may fail; -1 if there are too few to tell."""
+    """Count the failures allowed among a fixed set of rows; -1 if they are too few."""
     if confidence is None:
         return floor(round((n_rows + 1) * bound, 9)) - 1
     near = max(int(binom.ppf(1 - confidence, n_rows, bound)), 0)
@@ -119,7 +119,7 @@ def _certify_prefixes(rules: Rules, risk: float, confidence: float) -> Bools:
 
 
 def _place_errors(rules: Rules) -> Ints:
-    """The rows before each error. Among ties errors go first: the worst order."""
+    """Count the rows before each error. Among ties errors go first: the worst order."""
     new_errors = np.diff(rules.n_failures, prepend=0)
     right_before = np.append(0, rules.n_counted - rules.n_failures)[:-1]
     return np.arange(rules.n_failures[-1]) + np.repeat(right_before, new_errors)
@@ -133,7 +133,7 @@ def _boundary(
     risk: float,
     level: float,
 ) -> Ints:
-    """For each of ``n_errors``, the least prefix that it certifies.
+    """Find, for each of ``n_errors``, the shortest prefix that is certified with it.
 
     Each step is a binomial test, at the highest level for which any prefix with a size
     in one of the ranges passes by chance with probability at most ``level``.
@@ -157,7 +157,7 @@ def _boundary(
 
 @lru_cache(maxsize=256)  # Each redrawing of a boundary tries much the same levels.
 def _right_rows(level: float, n_errors: tuple[int, ...], risk: float) -> Floats:
-    """The right rows that a single test at this level needs beside so many errors."""
+    """Count the right rows that one test at this level needs beside so many errors."""
     return nbinom.isf(level, np.add(n_errors, 1), risk)
 
 

@@ -33,7 +33,7 @@ def check_levels(levels: Any, name: str) -> None:
 
 
 def levels_by_class(levels: Any, name: str, classes: Labels) -> Floats:
-    """The level of each class; NaN for one that a dict leaves out."""
+    """Give each class its level, or NaN if a dict leaves it out."""
     if not isinstance(levels, Mapping):
         return np.full(len(classes), float(levels))
     found = np.full(len(classes), np.nan)
@@ -42,21 +42,21 @@ def levels_by_class(levels: Any, name: str, classes: Labels) -> Floats:
         if not columns:
             raise ValueError(
                 f"{name} names {quote(label)}, which is not among the classes "
-                f"{plain(classes)}."
+                f"{to_jsonable(classes)}."
             )
         found[columns] = level
     return found
 
 
 def least_rows(rate: float, confidence: float) -> int:
-    """How many rows, with no failure among them, show that failures are that rare."""
+    """Count the rows without a failure that show failures to be that rare."""
     return max(ceil(log(1 - confidence) / log(1 - rate)), 1)
 
 
 def share_confidence(
     confidence: float, sizes: Sequence[int], rates: Sequence[float]
 ) -> float:
-    """The confidence that each cell needs for a promise to hold in all at once.
+    """Find the confidence that each cell needs for a promise to hold in all at once.
 
     Given their sizes the cells are independent, so confidences multiply. One with too
     few rows can pass no test, and takes no share.
@@ -70,8 +70,10 @@ def percent(share: float) -> str:
     return f"{100 * share:.10g}%"
 
 
-def state(words: str, confidence: float | None, segments: list[Any] | None) -> str:
-    """A claim's statement: its words, with the sense in which they hold."""
+def format_claim(
+    words: str, confidence: float | None, segments: list[Any] | None
+) -> str:
+    """Write a claim as a sentence, with the sense in which it holds."""
     chance = "On average"
     if confidence is not None:
         chance = f"With probability at least {percent(confidence)}"
@@ -89,9 +91,9 @@ def cell_claims(
     classes: Any,
     segments: list[Any] | None,
 ) -> list[dict[str, Any]]:
-    """A claim for each cell of these fitted tables that has a bound."""
+    """Make a claim for each cell of these fitted tables that has a bound."""
     per_class = np.ndim(n_rows) > (segments is not None)
-    labels, names = plain(classes) if per_class else [None], segments or [None]
+    labels, names = to_jsonable(classes) if per_class else [None], segments or [None]
     shape = len(names), len(labels)
     bounds = np.broadcast_to(np.array(bounds, dtype=float), shape)
     counts = np.reshape(n_rows, shape)
@@ -113,18 +115,18 @@ def cell_claims(
 
 
 def survives_referrals(claim: Mapping[str, Any]) -> bool:
-    """Whether a claim is known to hold if more rows are referred; a ratio need not."""
+    """Tell if a claim surely holds when more rows are referred; a ratio need not."""
     return claim["measure"] in _SAFE_TO_REFER
 
 
-def plain(value: Any) -> Any:
-    """What strict JSON can hold: NaN and -inf become None, and inf becomes text."""
+def to_jsonable(value: Any) -> Any:
+    """Convert to what strict JSON holds: NaN and -inf become None, and inf text."""
     if isinstance(value, np.ndarray | np.generic):
         value = (value.astype(str) if value.dtype.kind in "mM" else value).tolist()
     if isinstance(value, list | tuple):
-        return [plain(item) for item in value]
+        return [to_jsonable(item) for item in value]
     if type(value) is dict:
-        return {str(key): plain(item) for key, item in value.items()}
+        return {str(key): to_jsonable(item) for key, item in value.items()}
     if isinstance(value, float) and not np.isfinite(value):
         return "inf" if value > 0 else None
     return value if isinstance(value, str | int | float | dict | None) else str(value)

@@ -15,7 +15,7 @@ from .._utils.validation import check_number
 from ..predictions import Predictions
 from ._base import Policy
 from ._calibration import Calibration
-from ._claims import plain
+from ._claims import to_jsonable
 from ._limits import as_table, by_segment
 
 # How far the correction may stray from none, and a segment's from that of all rows.
@@ -143,13 +143,13 @@ class Cost(Policy):
         return super().to_dict() | {
             "temperature": by_segment(self, self.temperature_)[:, 0].tolist(),
             "bias": by_segment(self, self.bias_).tolist(),
-            "abstain_cost": plain(self._review_cost),
+            "abstain_cost": to_jsonable(self._review_cost),
         }
 
     def _cheapest(
         self, predictions: Predictions, segments: Ints
     ) -> tuple[Ints, Floats]:
-        """The label of least expected cost, and that cost."""
+        """Find the label of least expected cost, and that cost."""
         temperature, bias = (
             by_segment(self, t) for t in (self.temperature_, self.bias_)
         )
@@ -157,19 +157,21 @@ class Cost(Policy):
         columns, least = np.empty(len(proba), dtype=np.intp), np.empty(len(proba))
         for rows in blocks(len(proba), len(prices)):
             own = segments[rows]
-            chances = correct(proba[rows], self.floor_, temperature[own], bias[own])
+            chances = recalibrate(proba[rows], self.floor_, temperature[own], bias[own])
             expected = dot(chances[:, None, :], prices)
             columns[rows], least[rows] = expected.argmin(axis=1), expected.min(axis=1)
         return columns, least
 
 
 def choose_floor(proba: Floats) -> float:
-    """What a probability of 0 stands for: half the least that the model can tell."""
+    """Choose what stands for a probability of 0: half the model's least."""
     return float(np.clip(proba.min(where=proba > 0, initial=1) / 2, 1e-12, 0.005))
 
 
-def correct(proba: Floats, floor: float, temperature: Floats, bias: Floats) -> Floats:
-    """``softmax(log(proba) / temperature + bias)``."""
+def recalibrate(
+    proba: Floats, floor: float, temperature: Floats, bias: Floats
+) -> Floats:
+    """Compute ``softmax(log(proba) / temperature + bias)``."""
     return softmax(np.log(np.maximum(proba, floor)) / temperature + bias, axis=1)
 
 
@@ -181,7 +183,7 @@ def fit_correction(
     prior: Floats,
     spread: float,
 ) -> Floats:
-    """The most probable logarithm of the temperature, then the biases.
+    """Fit the logarithm of the temperature, followed by the biases.
 
     Each has a normal prior, which decides where rows are few or never wrong.
     """

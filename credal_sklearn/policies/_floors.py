@@ -14,7 +14,13 @@ from ..predictions import Predictions
 from ._calibration import Calibration
 from ._certify import certify, floor_rules, most_failures
 from ._claims import cell_claims, least_rows, share_confidence
-from ._limits import as_table, by_segment, floors_are_fine, in_full, loosen
+from ._limits import (
+    as_table,
+    broadcast_table,
+    by_segment,
+    floors_need_full_precision,
+    lower_for_rounding,
+)
 from ._ties import TIE, find_tie, learn_affinity
 
 _NEVER = -1.0  # The probability of a label that the model does not know.
@@ -32,7 +38,7 @@ class Floors(NamedTuple):
 
 
 def least_rows_on_average(level: float) -> int:
-    """How many rows it takes for the lowest of them to be a floor for ``level``."""
+    """Count the rows that it takes for their lowest to be a floor for ``level``."""
     return ceil(round(level / (1 - level), 9))
 
 
@@ -98,7 +104,9 @@ def fit_floors(
     floors = floors.clip(0)
     n_missed = [
         np.count_nonzero(own[cell.rows] < floor)
-        for cell, floor in zip(cells, loosen(floors, len(found.classes)), strict=True)
+        for cell, floor in zip(
+            cells, lower_for_rounding(floors, len(found.classes)), strict=True
+        )
     ]
     affinity, min_affinities = None, np.zeros(len(cells))
     fitted = [place for place, _ in bound]
@@ -120,20 +128,22 @@ def fit_floors(
 def describe_floors(
     policy: Estimator, fitted: Floors, measure: str, bounds: Any, per_class: bool
 ) -> dict[str, Any]:
-    """The claims and the figures for a certificate."""
+    """Collect the claims and the figures for a certificate."""
     floors, sizes, n_missed = (as_table(policy, t, per_class) for t in fitted[:3])
     claims = cell_claims(
         measure, bounds, sizes, n_missed, policy.classes_, policy.segments_
     )
     figures = {"claims": claims, "min_proba": floors, "n_calibration": sizes}
     return figures | (
-        {"unrounded": True} if floors_are_fine(fitted.floors).any() else {}
+        {"unrounded": True} if floors_need_full_precision(fitted.floors).any() else {}
     )
 
 
 def above_floor(policy: Estimator, predictions: Predictions, segments: Ints) -> Bools:
-    """The classes that the policy's ``min_proba_`` does not rule out."""
-    floors = loosen(by_segment(policy, policy.min_proba_), len(policy.classes_))
+    """Mark the classes that the policy's ``min_proba_`` does not rule out."""
+    floors = lower_for_rounding(
+        by_segment(policy, policy.min_proba_), len(policy.classes_)
+    )
     return np.asarray(predictions.proba) >= floors[segments]
 
 
@@ -153,12 +163,14 @@ def make_lists(policy: Estimator, predictions: Predictions, segments: Ints) -> B
 def lists_as_data(policy: Estimator) -> dict[str, Any]:
     """Add to `floors_as_data` what `make_lists` needs to rank tied classes."""
     return floors_as_data(policy) | {
-        "tied_proba": (in_full(policy, policy.min_proba_) * TIE).tolist(),
-        "min_affinity": in_full(policy, policy.min_affinity_).tolist(),
+        "tied_proba": (broadcast_table(policy, policy.min_proba_) * TIE).tolist(),
+        "min_affinity": broadcast_table(policy, policy.min_affinity_).tolist(),
     }
 
 
 def floors_as_data(policy: Estimator) -> dict[str, Any]:
-    """For `Policy.to_dict`: the floors that are applied, by segment and class."""
-    floors = loosen(in_full(policy, policy.min_proba_), len(policy.classes_))
+    """Tabulate for `Policy.to_dict` the floors as applied, by segment and class."""
+    floors = lower_for_rounding(
+        broadcast_table(policy, policy.min_proba_), len(policy.classes_)
+    )
     return {"min_proba": floors.tolist()}

@@ -12,8 +12,8 @@ from .._utils.validation import encode_labels
 from ..predictions import Decisions, Predictions
 from ._base import Policy
 from ._calibration import Calibration, fingerprint, make_calibration
-from ._claims import percent, plain
-from ._matching import bears_referrals
+from ._claims import percent, to_jsonable
+from ._matching import holds_under_more_referrals
 
 # Rows belie a promise if it would give so many failures less often than this.
 _CHANCE = 1e-4
@@ -23,7 +23,7 @@ _MEASURES = "risk", "recall", "list_coverage", "referred_list_coverage"
 def compare_with_rows(
     policy: Policy, predictions: Predictions, y: Labels, groups: ArrayLike | None
 ) -> tuple[bool, list[str]]:
-    """Whether a fitted policy was calibrated on these rows, and how they belie it."""
+    """Tell if these rows calibrated a fitted policy, and which claims they break."""
     if (certificate := policy.certificate_) is None:
         policy.decide(predictions)  # It refuses another model's predictions.
         return False, []
@@ -35,7 +35,7 @@ def compare_with_rows(
     for claim in claims:
         if claim["measure"] not in _MEASURES or claim["bound"] is None:
             continue
-        counted, failed = _count(claim, rows, decisions)
+        counted, failed = _count_claim_failures(claim, rows, decisions)
         if "segments" in certificate:
             counted &= rows.segments == segments.get(claim["segment"])
         n_rows, n_failed = counted.sum(), (counted & failed).sum()
@@ -54,16 +54,16 @@ def compare_with_rows(
     return is_same, []
 
 
-def _count(
+def _count_claim_failures(
     claim: dict[str, Any], rows: Calibration, decisions: Decisions
 ) -> tuple[Bools, Bools]:
-    """The rows that a claim is about, and those on which the rule fails."""
+    """Count the rows that a claim is about, and those on which the rule fails."""
     measure, classes = claim["measure"], rows.predictions.classes
     said, answered = encode_labels(decisions.labels, classes), ~decisions.abstained
     among = {"risk": answered, "referred_list_coverage": ~answered}
     counted = among.get(measure, np.ones(len(rows), dtype=bool)).copy()
     if claim["class"] is not None:
-        places = {label: k for k, label in enumerate(plain(classes))}
+        places = {label: k for k, label in enumerate(to_jsonable(classes))}
         whose = said if measure == "risk" else rows.truth
         counted &= whose == places.get(claim["class"])
     if "list" in measure:
@@ -73,7 +73,7 @@ def _count(
 
 
 def _worst_rate(claim: dict[str, Any], allowed: float) -> float:
-    """A promise on average leaves one calibration's rate to chance: a Beta's."""
+    """Bound the rate of failures; under a promise on average it has a Beta's spread."""
     if claim["confidence"] is not None or not claim["n_rows"] or not 0 < allowed < 1:
         return allowed
     size = claim["n_rows"] + 1
@@ -81,10 +81,12 @@ def _worst_rate(claim: dict[str, Any], allowed: float) -> float:
 
 
 def copy_fitted(policy: Policy, adds_referrals: bool) -> Policy:
-    """A copy of a fitted policy, for a model that may refer unfamiliar rows as well."""
+    """Copy a fitted policy, for a model that may refer unfamiliar rows as well."""
     policy = deepcopy(policy)
     # A policy that counted on such referrals has counted on another model's.
-    if adds_referrals and (policy._with_must_refer or not bears_referrals(policy)):
+    if adds_referrals and (
+        policy._with_must_refer or not holds_under_more_referrals(policy)
+    ):
         policy.add_caveats(
             [
                 "It was calibrated without the referrals that this model's novelty "

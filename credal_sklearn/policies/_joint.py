@@ -233,7 +233,7 @@ class Joint(Policy):
 
 
 def _confidences(members: list[Policy]) -> list[tuple[Policy, str]]:
-    """Each parameter that sets the confidence of a promise."""
+    """List the parameters that set the confidence of a promise."""
     return [
         (policy, key)
         for policy in members
@@ -282,12 +282,12 @@ def _join_certificates(members: list[Policy], rows: Calibration) -> Certificate 
 
 
 def is_risk(policy: Policy) -> TypeGuard[Risk]:
-    """Whether it is a `Risk`, and no subclass that may decide otherwise."""
+    """Tell if it is a `Risk`, and no subclass that may decide otherwise."""
     return type(policy) is Risk
 
 
 def combine(verdicts: list[Decisions], predictions: Predictions) -> tuple[Ints, Bools]:
-    """The labels' columns, and the rows that a member refers or labels otherwise."""
+    """Merge decisions: refer the rows that any member refers or labels otherwise."""
     if not len(predictions):
         return predictions.columns, np.zeros(0, dtype=bool)
     columns = np.array([encode_labels(d.labels, predictions.classes) for d in verdicts])
@@ -302,7 +302,11 @@ def fit_in_stages(members: list[Policy], rows: Calibration) -> None:
     by_class = [policy for policy in members if is_risk(policy) and policy._by_class]
     overall = [policy for policy in members if is_risk(policy) and not policy._by_class]
     learners = [p for p in others if p.needs_calibration or p.promises]
-    is_apart = all(_spares(p, risk, rows) for p in learners for risk in by_class)
+    is_apart = all(
+        _never_refers_governed_rows(p, risk, rows)
+        for p in learners
+        for risk in by_class
+    )
     stages = (
         [learners + by_class, overall] if is_apart else [learners, by_class, overall]
     )
@@ -326,8 +330,8 @@ def fit_in_stages(members: list[Policy], rows: Calibration) -> None:
         _fit_risks(overall, part, how, by_cell)
 
 
-def _spares(policy: Policy, risk: Risk, rows: Calibration) -> bool:
-    """Whether the policy never refers a row whose label the risk governs."""
+def _never_refers_governed_rows(policy: Policy, risk: Risk, rows: Calibration) -> bool:
+    """Tell if the policy never refers a row whose label the risk governs."""
     if type(policy) is not Recall:
         return False
     classes = rows.predictions.classes
@@ -345,14 +349,14 @@ def _split(rows: Calibration, stages: list[list[Policy]]) -> list[Calibration]:
     size = -(-len(rows) // len(stages))
     if all(type(policy) is Recall for policy in stages[0]):
         in_order = rows.take(order)
-        wanted = max(_rows_wanted(policy, in_order) for policy in stages[0])  # type: ignore[arg-type]
+        wanted = max(_count_rows_needed(policy, in_order) for policy in stages[0])  # type: ignore[arg-type]
         size = max(size, min(wanted, int(_MOST_FOR_RECALL * len(rows))))
     parts = [order[:size], *np.array_split(order[size:], len(stages) - 1)]
     return [rows.take(np.sort(part)) for part in parts]
 
 
-def _rows_wanted(policy: Recall, rows: Calibration) -> int:
-    """How many of the first rows hold enough of every protected class."""
+def _count_rows_needed(policy: Recall, rows: Calibration) -> int:
+    """Count the first rows that it takes to hold enough of every protected class."""
     levels = levels_by_class(policy.recall, "recall", rows.predictions.classes)
     cells = [c for c in rows.cells(rows.truth) if not np.isnan(levels[c.column])]
     each, wanted = policy.confidence ** (1 / len(cells)), 0
@@ -366,7 +370,7 @@ def _rows_wanted(policy: Recall, rows: Calibration) -> int:
 
 
 def _answered(rows: Calibration, policies: list[Policy]) -> Calibration:
-    """The rows that all these policies answer with the model's own label."""
+    """Mark the rows that all these policies answer with the model's own label."""
     found = rows.predictions
     if not policies:
         return rows
@@ -412,7 +416,7 @@ def _applied(rules: Rules, n_classes: int) -> Floats:
 
 
 def _allows(rules: Rules, thresholds: Floats) -> Bools:
-    """Whether a class keeps its promise if it is cut at these thresholds as well."""
+    """Tell if a class keeps its promise when it is cut at these thresholds too."""
     if not len(rules.limits) or rules.limits[-1] == np.inf == rules.limits[0]:
         return np.ones(len(thresholds), dtype=bool)
     places = np.searchsorted(rules.limits, thresholds, side="right") - 1

@@ -23,7 +23,7 @@ UNROUNDED = (
 
 
 def as_table(policy: Estimator, cells: ArrayLike, per_class: bool = False) -> Any:
-    """One value a cell, with an axis for any segments, and one for any classes."""
+    """Shape one value a cell into an axis for any segments, and one for any classes."""
     shape = [len(policy.classes_)] if per_class else []
     shape = shape if policy.segments_ is None else [len(policy.segments_), *shape]
     table = np.reshape(cells, shape)
@@ -31,28 +31,28 @@ def as_table(policy: Estimator, cells: ArrayLike, per_class: bool = False) -> An
 
 
 def by_segment(policy: Estimator, table: Any) -> Floats:
-    """A fitted table, with the shape (n_segments, n_classes or 1)."""
+    """Reshape a fitted table to (n_segments, n_classes or 1)."""
     values = np.asarray(table, dtype=float)
     if not values.ndim:
         return np.full((len(policy.segments_ or [None]), 1), values)
     return values.reshape(len(policy.segments_ or [None]), -1)
 
 
-def in_full(policy: Estimator, table: Any) -> Floats:
-    """A fitted table, with the shape (n_segments, n_classes)."""
+def broadcast_table(policy: Estimator, table: Any) -> Floats:
+    """Broadcast a fitted table to (n_segments, n_classes)."""
     values = by_segment(policy, table)
     return np.broadcast_to(values, (len(values), len(policy.classes_)))
 
 
 def rounding(scores: Floats, n_classes: int = 2) -> Floats:
-    """How far a log may move each score."""
+    """Bound how far each score may move when it is logged with fewer digits."""
     in_float32 = 2 * np.finfo(np.float32).eps * np.abs(scores)
     in_decimals = max(_ROUNDING, _HALF_DIGIT * (n_classes + 1))
     return np.where(np.isinf(scores), 0, np.maximum(in_float32, in_decimals))
 
 
 def ends_tie(distinct: Floats) -> Bools:
-    """Which of these rising scores are the last form of their value."""
+    """Mark the last score of each run of rising scores that differ only by rounding."""
     sizes = np.abs(distinct[:-1])
     # Small scores, and confidences near 1, differ by their distance from that end.
     apart = np.minimum(2 * rounding(sizes), np.minimum(sizes, np.abs(1 - sizes)) / 100)
@@ -62,7 +62,7 @@ def ends_tie(distinct: Floats) -> Bools:
 
 
 def tolerance_above(thresholds: Floats, next_scores: Floats, n_classes: int) -> Floats:
-    """How far past a threshold a score still ties with it: never up to the next one."""
+    """Find how far past a threshold a score still ties, short of the next score."""
     with np.errstate(invalid="ignore"):
         room = (next_scores - thresholds) / 2
         # Between neighbouring floats, half of the gap may round to all of it.
@@ -70,14 +70,18 @@ def tolerance_above(thresholds: Floats, next_scores: Floats, n_classes: int) -> 
     return np.fmin(rounding(thresholds, n_classes), room)
 
 
-def loosen(floors: Floats, n_classes: int) -> Floats:
-    """The least probability that ties with a floor; lower is always the safe side."""
+def lower_for_rounding(floors: Floats, n_classes: int) -> Floats:
+    """Lower a floor to the least probability that ties with it, which is safe."""
     room = np.maximum(_ROUNDING, _HALF_DIGIT * (n_classes * floors + 2))
-    return floors - np.where(floors_are_fine(floors), 0, np.minimum(room, floors))
+    return floors - np.where(
+        floors_need_full_precision(floors), 0, np.minimum(room, floors)
+    )
 
 
-def threshold_is_fine(scores: Floats, threshold: float, tolerance: float) -> bool:
-    """Whether rounding could carry more than a stray row across the threshold."""
+def threshold_needs_full_precision(
+    scores: Floats, threshold: float, tolerance: float
+) -> bool:
+    """Tell if rounding could carry more than a stray row across the threshold."""
     if not np.isfinite(threshold):
         return False
     is_near = (
@@ -86,7 +90,7 @@ def threshold_is_fine(scores: Floats, threshold: float, tolerance: float) -> boo
     return bool(np.count_nonzero(is_near) > max(2, len(scores) / 1000))
 
 
-def floors_are_fine(floors: Floats) -> Bools:
-    """Which floors are too near to 0 or 1 to be loosened."""
+def floors_need_full_precision(floors: Floats) -> Bools:
+    """Mark the floors that are too near to 0 or 1 to be loosened."""
     distances = np.minimum(floors, 1 - floors)
     return (distances > 0) & (distances < _EDGE)

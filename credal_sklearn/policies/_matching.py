@@ -71,7 +71,7 @@ def check_same_model(policy: Estimator, predictions: Predictions) -> None:
     elif (
         not policy._with_must_refer
         and predictions.must_refer.any()
-        and not bears_referrals(policy)
+        and not holds_under_more_referrals(policy)
     ):
         warn_caller(
             "These predictions have rows that must be referred, and the calibration "
@@ -80,21 +80,21 @@ def check_same_model(policy: Estimator, predictions: Predictions) -> None:
         )
 
 
-def bears_referrals(policy: Estimator) -> bool:
-    """Whether all that the policy promises holds if more rows are referred."""
+def holds_under_more_referrals(policy: Estimator) -> bool:
+    """Tell if all that the policy promises holds when more rows are referred."""
     certificate = policy.certificate_
     return certificate is None or all(map(survives_referrals, certificate["claims"]))
 
 
 def may_promise_lists(policy: Estimator) -> bool:
-    """Whether the policy has a claim that is not known to be about its answers."""
+    """Tell if the policy has a claim that is not known to be about its answers."""
     certificate = policy.certificate_
     claims = [] if certificate is None else certificate["claims"]
     return any(claim["measure"] not in ("risk", "recall") for claim in claims)
 
 
 def score_of(policy: Estimator) -> str | None:
-    """The plainest name of the score that the policy was fitted on."""
+    """Give the canonical name of the score that the policy was fitted on."""
     return canonical_score_name(
         policy.score_name_, policy._on_sets, len(policy.classes_)
     )

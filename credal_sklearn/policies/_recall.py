@@ -13,7 +13,7 @@ from ._base import Policy
 from ._calibration import Calibration
 from ._claims import check_levels, levels_by_class, percent
 from ._floors import above_floor, describe_floors, fit_floors, floors_as_data
-from ._limits import as_table, in_full
+from ._limits import as_table, broadcast_table
 from ._matching import locate
 from ._sizes import Demand, demands_by_class
 
@@ -131,7 +131,10 @@ class Recall(Policy):
         return predictions.columns, np.asarray(rivals.any(axis=1)), possible
 
     def give_reasons(self, predictions: Predictions, segments: Ints) -> list[str]:
-        proba, floors = np.asarray(predictions.proba), in_full(self, self.min_proba_)
+        proba, floors = (
+            np.asarray(predictions.proba),
+            broadcast_table(self, self.min_proba_),
+        )
 
         def describe(row: int, column: Any) -> str:
             name, floor = quote(self.classes_[column]), floors[segments[row], column]
@@ -162,7 +165,7 @@ class Recall(Policy):
     def _possible(
         self, predictions: Predictions, segments: Ints
     ) -> tuple[Bools, Bools]:
-        """The classes in play, and the protected ones among them besides the label."""
+        """Mark the classes in play, and the protected ones besides the label."""
         possible = above_floor(self, predictions, segments)
         rivals = possible & self.protected_
         own = np.arange(len(segments)), predictions.columns

@@ -21,10 +21,10 @@ from ._claims import (
     least_rows,
     levels_by_class,
     percent,
-    plain,
     share_confidence,
+    to_jsonable,
 )
-from ._limits import as_table, threshold_is_fine
+from ._limits import as_table, threshold_needs_full_precision
 from ._sizes import Demand, demands_by_class
 from ._threshold import ThresholdPolicy
 
@@ -136,14 +136,14 @@ class Risk(ThresholdPolicy):
         return [Demand(promise, risks[0], self.confidence ** (1 / n_segments))]
 
     def _cells(self, rows: Calibration) -> list[tuple[Cell, float]]:
-        """Every cell, with its risk; NaN if nothing is promised there."""
+        """List every cell with its risk, which is NaN where nothing is promised."""
         self._check_classes(rows, self._by_class)
         risks = levels_by_class(self.risk, "risk", self.classes_)
         cells = rows.cells(rows.predictions.columns if self._by_class else None)
         return [(cell, risks[cell.column]) for cell in cells]
 
     def _certify(self, rows: Calibration, confidence: float) -> list[Rules]:
-        """For each cell, all the thresholds that may be used."""
+        """Find, for each cell, all the thresholds that may be used."""
         cells, wrong, scores = (
             self._cells(rows),
             rows.wrong,
@@ -175,7 +175,14 @@ class Risk(ThresholdPolicy):
             for values in (np.array([cell.size for cell in cells]), *counts)
         )
         scores = (rows.predictions.uncertainty[cell.rows] for cell in cells)
-        if any(map(threshold_is_fine, scores, thresholds, np.ravel(self.tolerance_))):
+        if any(
+            map(
+                threshold_needs_full_precision,
+                scores,
+                thresholds,
+                np.ravel(self.tolerance_),
+            )
+        ):
             figures["unrounded"] = True
         risks = levels_by_class(self.risk, "risk", self.classes_)
         bounds = risks if isinstance(self.risk, Mapping) else self.risk
@@ -195,7 +202,7 @@ class Risk(ThresholdPolicy):
 
     def _aims(self) -> list[str]:
         certificate = self.certificate_ or {}
-        if certificate.get("threshold", False) != plain(self.threshold_):
+        if certificate.get("threshold", False) != to_jsonable(self.threshold_):
             return super()._aims()
         if certificate.get("shared_threshold"):
             return [" that the risks need together"] * len(self.classes_)
@@ -271,7 +278,7 @@ def explain_failure(
         )
     else:
         words = f"Among {seen} no threshold has an error below {risk:g}"
-        words += _blame(rules, risk, least)
+        words += _diagnose_model(rules, risk, least)
     lowest, n_accepted = _lowest_risk(rules, risk, confidence)
     if not n_accepted:
         return words
@@ -289,8 +296,8 @@ def _is_reversed(wrong: Bools, scores: Floats) -> bool:
     return bool(test.pvalue < _CHANCE / 10)
 
 
-def _blame(rules: Rules, risk: float, least: int) -> str:
-    """The model, if even its surest rows are too often wrong; else nobody yet."""
+def _diagnose_model(rules: Rules, risk: float, least: int) -> str:
+    """Say so if even the model's surest rows are too often wrong."""
     if len(rules.limits):
         place = np.searchsorted(rules.n_counted, min(least, rules.n_counted[-1] / 2))
         n_rows, n_errors = rules.n_counted[place], rules.n_failures[place]
@@ -306,7 +313,7 @@ def _blame(rules: Rules, risk: float, least: int) -> str:
 
 
 def _lowest_risk(rules: Rules, risk: float, confidence: float) -> tuple[float, int]:
-    """The lowest round risk above ``risk`` that is certified, and its rows."""
+    """Find the lowest round risk above ``risk`` that is certified, and its rows."""
     n_right = np.maximum(rules.n_counted - rules.n_failures, 1e-9)
     before_error = np.diff(rules.n_failures, append=np.inf) > 0
     # Nothing is certified that a single test would not pass.
@@ -325,7 +332,7 @@ def _lowest_risk(rules: Rules, risk: float, confidence: float) -> tuple[float, i
 
 
 def _rows_needed(hopeful: Rules, n_rows: int, risk: float, confidence: float) -> int:
-    """The rows with which a binomial test at the best threshold passes 4 times in 5."""
+    """Estimate the rows at which a test of the best threshold passes 4 times in 5."""
     least = least_rows(risk, confidence)
     if not hopeful.n_failures.any() and hopeful.n_counted[-1] == n_rows:
         return max(least, n_rows + 1)

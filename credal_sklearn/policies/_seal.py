@@ -64,7 +64,7 @@ def _holds_choice(value: Any) -> bool:
 
 
 def held_policies(value: Any) -> Iterator[Estimator]:
-    """The policies in an attribute, or in a list or dict that it is."""
+    """List the policies in an attribute, which may be a list or a dict of them."""
     if hasattr(type(value), "add_caveats"):
         yield value
     elif isinstance(value, list | tuple | dict):
@@ -86,7 +86,7 @@ def _hash_rule(policy: Estimator) -> dict[str, str]:
 
 
 def _contents(value: Any, depth: int = _DEPTH) -> Iterator[bytes]:
-    """Bytes that are the same after any way of storing, and on any machine."""
+    """Serialise to bytes that are the same after any storing, and on any machine."""
     if isinstance(value, Number | np.generic) or hasattr(value, "__array__"):
         array = np.asarray(value)
         if array.dtype.kind in "biuf":

@@ -199,7 +199,7 @@ class Shortlist(Policy):
         return [demand._replace(portion=demand.portion / 2) for demand in inner]
 
     def _choose_rows(self, rows: Calibration, referred: Bools) -> tuple[Ints, Bools]:
-        """The rows that calibrate the lists, and the segments that borrow some."""
+        """Choose the rows that calibrate the lists, and the segments that borrow."""
         needed = least_rows_on_average(self.coverage)
         enough = int(np.ceil(round(_BORROWED_RANK / (1 - self.coverage), 9))) - 1
         chosen, borrowed = referred.copy(), []
@@ -216,7 +216,7 @@ class Shortlist(Policy):
     def _weaken(
         self, own: Certificate, rows: Calibration, borrowed: Bools
     ) -> Certificate:
-        """Where rows were borrowed, make the claim an aim, and add what is proved.
+        """Make the claim an aim where rows were borrowed, and add what is proved.
 
         A new referred row is one more among the most doubtful, and its list fails only
         if it has one of their lowest probabilities.

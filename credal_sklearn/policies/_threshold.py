@@ -15,8 +15,8 @@ from ..predictions import Predictions
 from ..predictions._predictions import CONFIDENCE
 from ._base import Policy
 from ._calibration import Calibration
-from ._claims import percent, plain
-from ._limits import as_table, by_segment, ends_tie, in_full, tolerance_above
+from ._claims import percent, to_jsonable
+from ._limits import as_table, broadcast_table, by_segment, ends_tie, tolerance_above
 from ._matching import require_classes
 
 
@@ -70,15 +70,15 @@ class ThresholdPolicy(Policy):
     def to_dict(self) -> dict[str, Any]:
         fields = super().to_dict()
         fields.pop("tolerance", None)
-        limits = in_full(self, self._limits())
-        return fields | {"threshold": plain(limits)}
+        limits = broadcast_table(self, self._limits())
+        return fields | {"threshold": to_jsonable(limits)}
 
     def _aims(self) -> list[str]:
-        """For each predicted class, the words on what its limit is for."""
+        """Say, for each predicted class, what its limit is for."""
         return [""] * len(self.classes_)
 
     def _limits(self) -> Floats:
-        """The highest score that ties with each threshold."""
+        """Find the highest score that ties with each threshold."""
         tables = self.threshold_, self._calibrated, self.tolerance_
         thresholds, calibrated, tolerances = (by_segment(self, t) for t in tables)
         return thresholds + np.where(thresholds == calibrated, tolerances, 0)
@@ -90,7 +90,7 @@ class ThresholdPolicy(Policy):
     def _choose_in_cells(
         self, rows: Calibration, choose: Callable[[Ranking], float]
     ) -> None:
-        """A threshold for each cell; an empty one gets its segment's, or all rows'."""
+        """Choose each cell's threshold; an empty one gets its segment's, or all's."""
         self._check_classes(rows, self.per_class)
         found, wrong, scores = (
             rows.predictions,
@@ -133,7 +133,7 @@ class ThresholdPolicy(Policy):
 
 
 def _join_ties(ranking: Ranking) -> Ranking:
-    """Scores that differ only by rounding, as one: the highest of them."""
+    """Replace scores that differ only by rounding with the highest of them."""
     is_last = ends_tie(ranking.thresholds)
     starts = np.flatnonzero(np.append(True, is_last[:-1]))
     weights = (np.add.reduceat(values, starts) for values in ranking[1:])

@@ -36,7 +36,7 @@ class BaseSelective(ABC):
 
     @abstractmethod
     def _predict_details(self, X: Data, *, proba: bool = True) -> Predictions:
-        """What the policy is given."""
+        """Compute the predictions that the policy is given."""
 
     @abstractmethod
     def _place(self, predictions: Predictions, X: Data) -> Predictions:
@@ -44,7 +44,7 @@ class BaseSelective(ABC):
 
 
 def classifier_layers(model: Estimator, X: Data) -> Iterator[tuple[Estimator, Data]]:
-    """`layers`, and on through a selective classifier to the one that it wraps."""
+    """Yield `layers`, and go on through a selective classifier to the one it wraps."""
     for layer, rows in layers(model, X):
         yield layer, rows
     if isinstance(layer, BaseSelective):
@@ -53,13 +53,13 @@ def classifier_layers(model: Estimator, X: Data) -> Iterator[tuple[Estimator, Da
 
 
 def unwrap_classifier(model: Estimator, X: Data) -> tuple[Estimator, Data]:
-    """The innermost classifier, and X as it sees it."""
+    """Find the innermost classifier, and X as it sees it."""
     *_, innermost = classifier_layers(model, X)
     return innermost
 
 
 def last_classifier(model: Estimator) -> Estimator:
-    """The estimator that `unwrap_classifier` finds."""
+    """Get the estimator that `unwrap_classifier` finds, without transforming X."""
     step = last_step(model)
     if isinstance(step, BaseSelective):
         return last_classifier(getattr(step, "estimator_", None))
@@ -67,12 +67,12 @@ def last_classifier(model: Estimator) -> Estimator:
 
 
 def is_credal(model: Estimator) -> bool:
-    """Whether a fitted model predicts sets, not single distributions."""
+    """Tell if a fitted model predicts sets, not single distributions."""
     return hasattr(last_classifier(model), "predict_credal")
 
 
 def inherits(model: Estimator, method: str, *owners: type) -> bool:
-    """Whether the model's method is that of one of ``owners``, and not an override."""
+    """Tell if the model's method is that of one of ``owners``, and not an override."""
     found = getattr(type(model), method, None)
     # Methods that exist only sometimes are wrapped anew on each access.
     code = getattr(found, "__wrapped__", found)
@@ -83,20 +83,20 @@ def inherits(model: Estimator, method: str, *owners: type) -> bool:
 
 
 def passes_labels_on(wrapper: Estimator) -> bool:
-    """Whether a wrapper's ``predict`` is that of the estimator inside it."""
+    """Tell if a wrapper's ``predict`` is that of the estimator inside it."""
     return type(wrapper) is FrozenEstimator or inherits(
         wrapper, "predict", Pipeline, GridSearchCV
     )
 
 
 def predicts_most_probable(step: Estimator) -> bool:
-    """Whether ``predict`` is known to be an argmax, so that one pass gives both."""
+    """Tell if ``predict`` is known to be an argmax, so that one pass gives both."""
     owners = BaseCredalClassifier, RandomForestClassifier, BaggingClassifier
     return inherits(step, "predict", *owners)
 
 
 def follows_probabilities(model: Estimator) -> bool:
-    """Whether no layer of a model has a rule of its own for its labels."""
+    """Tell if no layer of a model has a rule of its own for its labels."""
     *wrappers, step = nesting(model)
     if isinstance(step, BaseSelective):
         return follows_probabilities(step.estimator_)
@@ -178,7 +178,7 @@ class Batch:
 
 
 def classes_of(step: Estimator) -> Labels:
-    """A classifier's classes, in a form that NumPy and scikit-learn both take."""
+    """Get a classifier's classes, in a form that NumPy and scikit-learn both take."""
     classes = step.classes_
     is_plain = isinstance(classes, np.ndarray) and classes.dtype.kind in "biufU"
     return classes if is_plain else as_labels(classes, "classes_")
@@ -204,7 +204,7 @@ def _ask_for_labels(model: Estimator, X: Data, step: Estimator) -> Ints:
 def map_batches(
     model: Estimator, X: Data, function: Callable[[Batch], Arrays]
 ) -> tuple[Labels, Arrays]:
-    """The model's classes, and ``function`` of its batches, joined over chunks of X."""
+    """Apply ``function`` to X chunk by chunk; return the classes and joined results."""
     *wrappers, (step, X) = classifier_layers(model, X)
     # The outermost wrapper with a rule of its own is obeyed, unless it may abstain.
     given: Arrays = ()

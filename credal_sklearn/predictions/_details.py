@@ -11,7 +11,7 @@ from .._utils.frames import in_fitted_order
 from .._utils.relabel import ConsecutiveLabels
 from .._utils.rows import Arrays, as_indexable, count_rows
 from .._utils.typing import Data, Estimator, Floats, Ints
-from .._utils.wrappers import last_step, thaw, unwrap
+from .._utils.wrappers import last_step, unfreeze, unwrap
 from ..measures._registry import (
     Measure,
     full_name,
@@ -106,7 +106,7 @@ def describe_rows(
     proba: bool = True,
     also: Callable[[Batch], Arrays] = lambda batch: (),
 ) -> tuple[Predictions, Arrays]:
-    """`Predictions`, and what ``also`` reads in the same pass.
+    """Compute `Predictions`, and what ``also`` reads in the same pass.
 
     The uncertainty is given, or is a function of each batch.
     """
@@ -139,7 +139,7 @@ def _name_classifier(model: Estimator) -> str:
 
 
 def predict_measures(model: Estimator, X: Data, measures: Sequence[Measure]) -> Arrays:
-    """The labels, then each measure."""
+    """Predict the labels, followed by each measure."""
     check_measures_apply(model, measures)
     classes, (columns, *scores) = map_batches(
         model, X, lambda b: (b.columns, *(measure_batch(b, m) for m in measures))
@@ -148,7 +148,7 @@ def predict_measures(model: Estimator, X: Data, measures: Sequence[Measure]) -> 
 
 
 def measure_batch(batch: Batch, measure: Measure) -> Floats:
-    """A measure of the doubt about the label that the classifier gives."""
+    """Measure the doubt about the label that the classifier gives."""
     evaluate = get_measure(measure)
     scores, center = evaluate(batch.credal), batch.credal.center
     own = center[np.arange(len(center)), batch.columns]
@@ -164,7 +164,7 @@ def measure_batch(batch: Batch, measure: Measure) -> Floats:
 def _extra_doubt(
     evaluate: Callable[..., Floats], center: Floats, columns: Ints
 ) -> Floats:
-    """How much more doubtful a label is than the class that leads it.
+    """Measure how much more doubtful a label is than the class that leads it.
 
     A measure peaks where two classes tie. For a label that trails, it rises on past
     that peak by as much as it would fall if the label led by the same odds. For two
@@ -194,20 +194,20 @@ def check_measures_apply(model: Estimator, measures: Sequence[Measure]) -> None:
 
 
 def is_transformer(uncertainty: Any) -> bool:
-    """Whether an uncertainty is a transformer, and not a measure."""
+    """Tell if an uncertainty is a transformer, and not a measure."""
     return hasattr(uncertainty, "fit") and hasattr(uncertainty, "transform")
 
 
 def score_name(uncertainty: Any) -> str:
-    """The name by which a policy recognises its score."""
+    """Give the name by which a policy recognises its score."""
     if not is_transformer(uncertainty):
         return full_name(uncertainty)
-    transformer = thaw(uncertainty)
+    transformer = unfreeze(uncertainty)
     return getattr(transformer, "score_name", type(transformer).__name__)
 
 
 def transformer_scores(transformer: Estimator, X: Data) -> Floats:
-    """A transformer's one column."""
+    """Transform X, and require a single column of scores."""
     output = transformer.transform(X)
     return _one_column(output, count_rows(X), score_name(transformer))
 

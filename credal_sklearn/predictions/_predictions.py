@@ -232,7 +232,7 @@ class Predictions(VersionedMixin):
 
     @classmethod
     def _join(cls, parts: list[Self]) -> Self:
-        """One after another; all have the same classes and fields."""
+        """Concatenate predictions that have the same classes and fields."""
         names = [name for name in _PER_ROW if getattr(parts[0], name) is not None]
         return parts[0]._replace(
             **{n: np.concatenate([getattr(p, n) for p in parts]) for n in names}
@@ -242,7 +242,7 @@ class Predictions(VersionedMixin):
         return self._of(**vars(self) | fields)
 
     def _with_classes(self, classes: Labels) -> Self:
-        """The same among more classes, whose probability is 0."""
+        """Add further classes, with a probability of 0."""
         if (places := places_among(self.classes, classes)) is None:
             return self._replace(classes=classes)
         proba = self.proba
@@ -316,7 +316,7 @@ def check_predictions(predictions: Any) -> None:
 
 
 def depends_on_sets(score_name: str | None) -> bool:
-    """Whether the score may differ between a credal set and its centre."""
+    """Tell if the score may differ between a credal set and its centre."""
     return score_name not in (None, "least_confidence", "margin", "entropy")
 
 
@@ -332,7 +332,7 @@ def canonical_score_name(
 
 
 def most_probable(proba: Floats) -> Ints:
-    """The column of each row's label, where no classifier has a rule of its own."""
+    """Find the column of each row's label, if no classifier has its own rule."""
     return proba.argmax(axis=1)
 
 

@@ -22,7 +22,7 @@ from .._utils.rows import count_rows, take_rows
 from .._utils.storage import VersionedMixin
 from .._utils.typing import Data, Estimator, Floats, Ints, Labels, Seed
 from .._utils.validation import atomic_fit, check_training_data
-from .._utils.wrappers import own_copies, thaw
+from .._utils.wrappers import own_copies, unfreeze
 from ..ensemble import CredalRandomForestClassifier
 from ..ensemble._base import BaseCredalEnsemble
 from ..ensemble._leaves import LeafTable, read_leaves
@@ -31,8 +31,8 @@ from ..predictions import Batch
 from ..predictions._batch import map_batches, unwrap_classifier
 
 
-def or_default(estimator: Estimator | None) -> Estimator:
-    """The classifier that an ``estimator`` parameter stands for."""
+def estimator_or_default(estimator: Estimator | None) -> Estimator:
+    """Return the given classifier, or the default forest in place of None."""
     return CredalRandomForestClassifier() if estimator is None else estimator
 
 
@@ -139,11 +139,11 @@ class BaseScorer(VersionedMixin, TransformerMixin, BaseEstimator):
         """Refuse bad parameters before anything is fitted."""
 
     def _learns_from_rows(self, model: Estimator) -> bool:
-        """Whether fitting looks at the rows, given a model that is already fitted."""
+        """Tell if fitting looks at the rows, once the model is fitted."""
         return type(self).learn is not BaseScorer.learn
 
     def _learn(self, sample: Sample) -> None:
-        """`learn`, with the metadata that a scorer's own folds need."""
+        """Call `learn`, with the metadata that a scorer's own folds need."""
         if type(self).learn is not BaseScorer.learn:
             _, X = unwrap_classifier(self.estimator_, sample.X)
             self.learn(X, sample.y, sample.metadata.weights)
@@ -162,7 +162,7 @@ class BaseScorer(VersionedMixin, TransformerMixin, BaseEstimator):
         return self
 
     def _fit(self, sample: Sample) -> Self:
-        (template,), _ = own_copies(clone(or_default(self.estimator)))
+        (template,), _ = own_copies(clone(estimator_or_default(self.estimator)))
         model = fit_classifier(template, sample)
         learns = not isinstance(model, FrozenEstimator) or self._learns_from_rows(model)
         # So that no promise is calibrated on these rows, once this scorer is frozen.
@@ -336,7 +336,9 @@ class BaseScorer(VersionedMixin, TransformerMixin, BaseEstimator):
         return make_router(self, self.estimator, self.cv)
 
     def __sklearn_tags__(self) -> Tags:
-        tags = copy_input_tags(or_default(self.estimator), super().__sklearn_tags__())
+        tags = copy_input_tags(
+            estimator_or_default(self.estimator), super().__sklearn_tags__()
+        )
         tags.target_tags.required = True
         return tags
 
@@ -358,12 +360,12 @@ class Forest:
     def __init__(self, step: Estimator) -> None:
         self.step = step
         self.is_credal = isinstance(step, BaseCredalEnsemble)
-        self.ensemble = thaw(step.estimator_) if self.is_credal else step
+        self.ensemble = unfreeze(step.estimator_) if self.is_credal else step
         self.has_leaves = has_leaves(self.ensemble)
         self.boxes = step._boxes if self.is_credal else None
 
     def table(self, X: Data) -> LeafTable | None:
-        """The classifier's own table of leaves, or a new one, if there are leaves."""
+        """Get the classifier's table of leaves, or make one, if it has leaves."""
         if self.is_credal and self.has_leaves:
             check_layout(read_trees(self.ensemble), self.step._leaves["layout"])
             if self.step._leaves["evidence"] is not None:
@@ -371,6 +373,6 @@ class Forest:
         return read_leaves(self.ensemble, X) if self.has_leaves else None
 
     def leaves(self, batch: Batch, layout: list[int]) -> Ints:
-        """The leaf that each row reaches in each tree, from the batch's pass."""
+        """Get from the batch the leaf that each row reaches in each tree."""
         check_layout(read_trees(self.ensemble), layout)
         return batch._summary[0] if self.is_credal else batch._leaves

@@ -177,7 +177,7 @@ class ErrorScorer(BaseScorer):
 def _predict_votes(
     model: Estimator, leaves: LeafTable | None, X: Data, classes: Labels
 ) -> tuple[Ints, Floats]:
-    """A model's predictions on X, as columns of ``classes``, and its votes."""
+    """Predict labels for X, as columns of ``classes``, and the model's votes."""
 
     def vote(batch: Batch) -> Arrays:
         return count_votes(batch, leaves), batch.columns

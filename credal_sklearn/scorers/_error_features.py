@@ -20,8 +20,8 @@ from .._utils.ridge import (
     fit_ridge,
     fit_scaling,
     fullest_columns,
+    rowwise_matmul,
     standardize,
-    times,
     with_intercept,
 )
 from .._utils.rows import count_rows, row_chunks
@@ -91,7 +91,7 @@ def out_of_bag_votes(
 
 
 def _log_odds(probas: Floats, columns: Ints, offset: float = _OFFSET) -> Floats:
-    """The predicted class against its strongest rival, and against all: (n, 2)."""
+    """Compare the predicted class with its strongest rival, and with all: (n, 2)."""
     own, rival = against_rival(probas, columns)
     others = np.column_stack([np.maximum(rival, 0), np.maximum(1 - own, 0)])
     return np.log((own[:, None] + offset) / (others + offset))
@@ -100,7 +100,7 @@ def _log_odds(probas: Floats, columns: Ints, offset: float = _OFFSET) -> Floats:
 def _tree_features(
     forest: Forest, table: LeafTable, leaves: Ints, shares: Floats, columns: Ints
 ) -> Floats:
-    """Odds from the raw, the smoothed and the pooled leaves, and the leaves' size."""
+    """Compute odds from the raw, smoothed and pooled leaves, and the leaves' size."""
     proportions = read_trees(forest.ensemble).proportions
     sizes = table["evidence"][leaves]
     n_classes = proportions.shape[1]
@@ -158,19 +158,19 @@ def fit_opinions(
 
 
 def predict_opinions(model: Opinions | None, X: Data) -> Floats:
-    """The class scores of both regressions, of shape (n, 2, K)."""
+    """Predict the class scores of both regressions, of shape (n, 2, K)."""
     if model is None:
         return np.empty((count_rows(X), 0, 0))
     table = _as_table(X)
     scores = np.empty((table.shape[0], 2, model["coefs"][0].shape[1]))
     for which, coef in enumerate(model["coefs"]):
         for rows, basis in _bases(model, table, which):
-            scores[rows, which] = times(with_intercept(basis), coef)
+            scores[rows, which] = rowwise_matmul(with_intercept(basis), coef)
     return scores
 
 
 def _is_numeric(X: Data) -> bool:
-    """Whether X is a table without text, even text that reads as a number."""
+    """Tell if X is a table without text, even text that reads as a number."""
     try:
         _as_table(X)
     except (TypeError, ValueError):
@@ -186,18 +186,18 @@ def _as_table(X: Data) -> Any:
 
 
 def _bases(model: Opinions, table: Any, which: int) -> Iterator[tuple[slice, Floats]]:
-    """For each block of rows, the inputs of the linear (0) or kernel (1) regression."""
+    """Yield by block the inputs of the linear (0) or kernel (1) regression."""
     landmarks = model["landmarks"]
     for rows in blocks(table.shape[0], MAX_COLUMNS):
         values = standardize(model, table[rows])
         if which:
             squares = dot(values, values)[:, None] + dot(landmarks, landmarks)
-            distances = squares - 2 * times(values, landmarks.T)
+            distances = squares - 2 * rowwise_matmul(values, landmarks.T)
             values = np.exp(-distances / (2 * values.shape[1]))
         yield rows, values
 
 
 def against_rival(scores: Floats, columns: Ints) -> tuple[Floats, Floats]:
-    """Each row's score in the given column, and its greatest in any other."""
+    """Give each row's score in the given column, and its greatest in any other."""
     is_own = np.arange(scores.shape[1]) == columns[:, None]
     return scores[is_own], scores.max(axis=1, where=~is_own, initial=-1.0)

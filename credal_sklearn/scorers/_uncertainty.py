@@ -131,7 +131,7 @@ class UncertaintyScorer(BaseScorer):
 
 
 def as_scorer(uncertainty: Any, name: str, y: Labels) -> Estimator:
-    """The unfitted transformer that the parameter called ``name`` stands for."""
+    """Make the unfitted transformer that the parameter called ``name`` stands for."""
     if not is_transformer(uncertainty):
         check_measure(uncertainty, name, len(np.unique(y)))
         return UncertaintyScorer(measure=uncertainty)
@@ -141,12 +141,12 @@ def as_scorer(uncertainty: Any, name: str, y: Labels) -> Estimator:
 
 
 def shares_model(scorer: Any) -> bool:
-    """Whether this is a scorer with no classifier of its own."""
+    """Tell if this is a scorer with no classifier of its own."""
     return isinstance(scorer, BaseScorer) and scorer.estimator is None
 
 
 def learns_from_rows(scorer: Estimator, model: Estimator) -> bool:
-    """Whether fitting the scorer looks at the rows, once the model is fitted."""
+    """Tell if fitting the scorer looks at the rows, once the model is fitted."""
     if shares_model(scorer):
         return scorer._learns_from_rows(model)
     if isinstance(scorer, BaseScorer) and isinstance(scorer.estimator, FrozenEstimator):
@@ -169,13 +169,13 @@ def fit_scorer(scorer: Estimator, model: Estimator, sample: Sample) -> Estimator
 def predict_with_scorer(
     model: Estimator, scorer: Estimator, X: Data, *, proba: bool = True
 ) -> Predictions:
-    """The model's labels and the scorer's one column, in one pass if they share."""
+    """Predict the labels and the scorer's column, in one pass if they share a model."""
     score = score_source(scorer, X)
     return describe_rows(model, X, score, score_name(scorer), proba=proba)[0]
 
 
 def score_source(scorer: Estimator, X: Data) -> BatchScore | Floats:
-    """How to score the shared classifier's batches; or else the scores of X."""
+    """Give a function that scores the shared classifier's batches, or X's scores."""
     if shares_model(scorer) and type(scorer).transform is BaseScorer.transform:
         return scorer._checked_scores
     return transformer_scores(scorer, X)

@@ -90,7 +90,9 @@ def calibrate(
         groups=metadata.splitter.get("groups"),
     )
     if not promise and certifies(policy):
-        caveats = _check_after_all(policy, name, fitted, sample, trained_on, rows)
+        caveats = _check_undeclared_promise(
+            policy, name, fitted, sample, trained_on, rows
+        )
     policy.add_caveats(caveats)
     if segments is not None:
         _warn_of_lost_segments(fitted, policy, sample, segments, rows)
@@ -110,7 +112,7 @@ def keep_policy(
         )
     fitted = parts.fit(sample)
     rows = np.arange(len(sample.y))
-    found = _show(fitted, sample, segments, rows)
+    found = _predict_rows(fitted, sample, segments, rows)
     groups = sample.metadata.splitter.get("groups")
     is_same_rows, caveats = compare_with_rows(policy, found, sample.y, groups)
     for caveat in caveats:
@@ -147,15 +149,15 @@ def _fit_without_holding_out(
         units = group_segments(segments)[1]
     known_first = np.argsort(encode_labels(sample.y, classes) < 0, kind="stable")
     rows = one_of_each(units, known_first)
-    policy.fit(_show(fitted, sample, segments, rows), sample.y[rows])
+    policy.fit(_predict_rows(fitted, sample, segments, rows), sample.y[rows])
     policy.add_caveats([_NOT_HELD_OUT])
     return Calibrated(fitted, slice(None), classes)
 
 
-def _check_after_all(
+def _check_undeclared_promise(
     policy: Policy, name: str, fitted: Parts, sample: Sample, splits: Splits, rows: Ints
 ) -> list[str]:
-    """The caveats of a policy that certifies, though it did not say that it would."""
+    """Find caveats for a policy that certifies, though it did not set ``promises``."""
     check_groups(sample, splits, name)
     caveats = find_caveats(fitted, sample, splits, rows, name)
     if sample.metadata.weights is not None:
@@ -168,7 +170,7 @@ def _check_after_all(
     return caveats
 
 
-def _show(
+def _predict_rows(
     fitted: Parts, sample: Sample, segments: Labels | None, rows: Ints
 ) -> Predictions:
     found = fitted.predict(take_rows(sample.X, rows))
@@ -185,7 +187,7 @@ def _warn_of_lost_segments(
     words = "No calibration row is in segment "
     words += first_few([quote(names[place]) for place in lost])
     rows = np.flatnonzero(np.isin(places, lost))
-    if policy.decide(_show(fitted, sample, segments, rows)).abstained.all():
+    if policy.decide(_predict_rows(fitted, sample, segments, rows)).abstained.all():
         warn_caller(
             f"{words}, so all its rows will be referred. Give more of them, or join it "
             "to another segment."
@@ -193,7 +195,7 @@ def _warn_of_lost_segments(
 
 
 def _classes(fitted: Parts, y: Labels) -> Labels:
-    """A frozen model's classes are final; a label beyond them counts as an error."""
+    """List the classes. A frozen model's are final, and other labels are errors."""
     known = classes_of(fitted.model)
     joined = join_classes(known, np.unique(y))
     return known if isinstance(fitted.model, FrozenEstimator) else joined
@@ -206,7 +208,7 @@ def check_groups(sample: Sample, splits: Splits, promise: str | None) -> None:
     codes = code_groups(groups, len(sample.y))
     shared = (len(np.intersect1d(codes[a], codes[b])) for a, b in splits)
     if n_shared := max(shared, default=0):
-        _object(
+        _raise_or_warn(
             promise,
             f"cv puts {n_shared} of the groups on both sides of a split. Leave cv out, "
             "or give a fraction, a number of folds or a splitter such as GroupKFold.",
@@ -216,13 +218,13 @@ def check_groups(sample: Sample, splits: Splits, promise: str | None) -> None:
 def find_caveats(
     fitted: Parts, sample: Sample, splits: Splits, rows: Ints, promise: str | None
 ) -> list[str]:
-    """Sentences on why the promise is not exact; ``splits`` are those that trained."""
+    """Say why the promise is not exact; ``splits`` are those that trained a model."""
     caveats = [_FOLDS] if len(splits) > 1 else []
     for part in fitted.model, fitted.scorer:
         if (leak := find_leak(part, sample.X, sample.y, rows)) is None:
             continue
         if leak.is_certain:
-            _object(
+            _raise_or_warn(
                 promise,
                 f"the calibration rows are not new: {leak.finding}. Give other rows.",
             )
@@ -265,7 +267,7 @@ def _find_copies(
 
 
 def _without_ids(model: Estimator, X: Data) -> Data | None:
-    """X after the first step of a Pipeline that makes many of its rows equal."""
+    """Transform X up to the first step of a Pipeline that makes many rows equal."""
     pipeline = next((m for m in nesting(model) if isinstance(m, Pipeline)), None)
     if pipeline is None:
         return None
@@ -277,7 +279,7 @@ def _without_ids(model: Estimator, X: Data) -> Data | None:
     return None
 
 
-def _object(promise: str | None, problem: str) -> None:
+def _raise_or_warn(promise: str | None, problem: str) -> None:
     if promise:
         raise ValueError(f"{promise} cannot be promised: {problem}")
     warn_caller(f"The threshold is unreliable: {problem}")

@@ -41,7 +41,7 @@ from ..predictions._batch import (
     unwrap_classifier,
 )
 from ..predictions._details import is_transformer
-from ..scorers._base import or_default
+from ..scorers._base import estimator_or_default
 from ..scorers._uncertainty import as_scorer, predict_with_scorer, shares_model
 from ..sets import CredalSet
 from ..sets._derived import EmbeddedCredalSet
@@ -59,7 +59,9 @@ from ._parameters import (
 
 
 def _wraps_credal_classifier(selective: "SelectiveClassifier") -> bool:
-    return is_credal(getattr(selective, "estimator_", or_default(selective.estimator)))
+    return is_credal(
+        getattr(selective, "estimator_", estimator_or_default(selective.estimator))
+    )
 
 
 def _has_novelty(selective: "SelectiveClassifier") -> bool:
@@ -246,7 +248,7 @@ class SelectiveClassifier(
         scorer = as_scorer(choose_uncertainty(self), "uncertainty", y)
         segment_by = None if name is None else self.segment_by
         (model, scorer, self._segment_by), caveats = own_copies(
-            clone(or_default(self.estimator)), scorer, segment_by
+            clone(estimator_or_default(self.estimator)), scorer, segment_by
         )
         parts = Parts(
             model, scorer, self.novelty, segment_by=name_segment_by(segment_by)
@@ -529,15 +531,17 @@ class SelectiveClassifier(
         return make_router(self, self.estimator, cv, self._own_transformer())
 
     def __sklearn_tags__(self) -> Tags:
-        return copy_input_tags(or_default(self.estimator), super().__sklearn_tags__())
+        return copy_input_tags(
+            estimator_or_default(self.estimator), super().__sklearn_tags__()
+        )
 
     def _own_transformer(self) -> Estimator | None:
-        """The uncertainty, if it is fitted apart from the classifier."""
+        """Return the uncertainty, if it is fitted apart from the classifier."""
         apart = is_transformer(self.uncertainty) and not shares_model(self.uncertainty)
         return self.uncertainty if apart else None
 
     def _score(self, X: Data) -> Predictions:
-        """What the classifier and its uncertainty say."""
+        """Predict with the classifier, and score with its uncertainty."""
         check_fitted(self)
         X = in_fitted_order(self, as_indexable(X))
         return predict_with_scorer(self.estimator_, self.uncertainty_, X, proba=False)
@@ -578,7 +582,7 @@ class SelectiveClassifier(
         return self._map_chunks(decide, X, proba)
 
     def _known_columns(self) -> Ints | None:
-        """Where the classifier's classes stand, if the calibration rows had more."""
+        """Locate the classifier's classes, if the calibration rows had more."""
         return places_among(classes_of(self.estimator_), self.classes_)
 
     def _spread(self, values: Floats) -> Floats:

@@ -8,7 +8,7 @@ from .._utils.arrays import spread_columns
 from .._utils.rows import Arrays, take_rows
 from .._utils.typing import Bools, Data, Estimator, Floats, Ints
 from .._utils.validation import encode_labels
-from .._utils.wrappers import thaw
+from .._utils.wrappers import unfreeze
 from ..measures import aleatoric_predictive, epistemic_predictive
 from ..policies import Policy
 from ..predictions import Batch
@@ -22,14 +22,14 @@ from ._holdout import Parts
 
 
 def ranges_to_explain_by(parts: Parts, X: Data) -> Ranges | None:
-    """The columns' usual ranges, if the parts can call a row strange."""
+    """Fit the columns' usual ranges, if the model can call a row strange."""
     has_novelty = getattr(last_classifier(parts.model), "novelty", None) is not None
-    is_needed = has_novelty or isinstance(thaw(parts.scorer), NoveltyScorer)
+    is_needed = has_novelty or isinstance(unfreeze(parts.scorer), NoveltyScorer)
     return fit_ranges(parts.model, X) if is_needed else None
 
 
 def explain_rows(selective: Estimator, X: Data) -> dict[str, Any]:
-    """The columns of `SelectiveClassifier.explain`."""
+    """Build the columns that `SelectiveClassifier.explain` returns."""
     model, scorer, classes = (
         selective.estimator_,
         selective.uncertainty_,
@@ -48,14 +48,14 @@ def explain_rows(selective: Estimator, X: Data) -> dict[str, Any]:
 
     # A forest's own novelty, or a novelty score, adds to the rule's reason.
     is_above = referred & np.isfinite(thresholds) & (found.uncertainty > thresholds)
-    is_scored = isinstance(thaw(scorer), NoveltyScorer)
-    rows = np.flatnonzero(referred & is_widened | is_above & is_scored)
+    is_scored = isinstance(unfreeze(scorer), NoveltyScorer)
+    rows = np.flatnonzero((referred & is_widened) | (is_above & is_scored))
     for row, column, words in _describe_by_ranges(selective, X, rows):
         columns[row] = column
         if is_widened[row]:
-            reasons[row] += "; it is unlike the training data" + f": {words}" * bool(
-                words
-            )
+            reasons[row] += "; it is unlike the training data"
+            if words:
+                reasons[row] += f": {words}"
         elif column is not None:
             reasons[row] += f"; {words}"
     if found.must_refer is not None and found.must_refer.any():
@@ -90,7 +90,7 @@ def explain_rows(selective: Estimator, X: Data) -> dict[str, Any]:
 
 
 def _read_sets(batch: Batch) -> Arrays:
-    """The bounds, where ignorance outweighs noise, and where novelty widens them."""
+    """Find the bounds, where ignorance outweighs noise, and where novelty widens."""
     credal = batch.credal
     is_strange = np.zeros(len(credal), dtype=bool)
     if isinstance(credal, WidenedCredalSet):
@@ -105,7 +105,7 @@ def _read_sets(batch: Batch) -> Arrays:
 def _describe_by_ranges(
     selective: Estimator, X: Data, rows: Ints
 ) -> list[tuple[int, Any, str]]:
-    """For each of the rows, its most unusual column and the words about it."""
+    """Name each row's most unusual column, and describe its value."""
     if not rows.size:
         return []
     names = getattr(selective, "feature_names_in_", None)
@@ -114,7 +114,7 @@ def _describe_by_ranges(
 
 
 def _list_labels(classes: Any, sets: Bools, proba: Floats | None) -> list[list[Any]]:
-    """Each row's list, the most probable label first."""
+    """List each row's labels, the most probable first."""
     order = np.argsort(np.negative(proba), axis=1, kind="stable")  # type: ignore[arg-type]
     # As Python values, times in nanoseconds would be integers.
     labels = list(classes) if classes.dtype.kind in "mM" else classes.tolist()

@@ -52,7 +52,7 @@ class Parts(NamedTuple):
         return self._replace(model=model, scorer=scorer, familiarity=familiarity)
 
     def predict(self, X: Data) -> Predictions:
-        """Labels, scores, probabilities, and the unfamiliar rows."""
+        """Predict labels, scores and probabilities, and mark the unfamiliar rows."""
         found = predict_with_scorer(self.model, self.scorer, X)
         return found._replace(
             must_refer=unfamiliar(self.familiarity, self.novelty, X),
@@ -63,7 +63,7 @@ class Parts(NamedTuple):
 def unfamiliar(
     familiarity: Familiarity | None, novelty: float | None, X: Data
 ) -> Bools | None:
-    """The rows that must be referred, if there is a ``novelty``."""
+    """Mark the rows that must be referred, if there is a ``novelty``."""
     if familiarity is None or novelty is None:
         return None
     return familiarity.predict(X) <= novelty
@@ -72,7 +72,7 @@ def unfamiliar(
 def fit_and_hold_out(
     parts: Parts, sample: Sample, splits: Splits, n_jobs: int | None, verbose: int
 ) -> tuple[Parts, list[Predictions], Ints]:
-    """The parts to keep, the held-out predictions of each split, and their rows.
+    """Fit the parts to keep; give each split's held-out predictions, and their rows.
 
     After one split the parts are kept as they are; after several they are fitted on all
     rows.

@@ -20,7 +20,7 @@ from .._utils.validation import (
     encode_labels,
     is_text,
 )
-from .._utils.wrappers import thaw
+from .._utils.wrappers import unfreeze
 from ..measures._registry import MEASURES
 from ..policies import CheapestThreshold, Coverage, Policy, Risk, Threshold
 from ..policies._base import check_policy
@@ -35,7 +35,7 @@ _INSTEAD = {
 
 
 def choose_policy(selective: Estimator) -> tuple[str | None, Policy]:
-    """The name for ``policy_``, and a new policy whose parameters are checked."""
+    """Make and check the policy that the parameters ask for, and give its name."""
     confidence, per_class = selective.confidence, selective.per_class
     if confidence is not None:
         check_number(confidence, "confidence", "(0, 1)")
@@ -73,7 +73,7 @@ def choose_policy(selective: Estimator) -> tuple[str | None, Policy]:
 
 
 def _copy_policy(selective: Estimator) -> Policy:
-    policy = thaw(selective.policy)
+    policy = unfreeze(selective.policy)
     if not isinstance(policy, Policy):
         raise ValueError(
             "policy must be an instance of a class from credal_sklearn.policies, such "
@@ -96,7 +96,7 @@ def choose_uncertainty(selective: Estimator) -> Any:
     """Resolve ``uncertainty=None``: a frozen policy brings its own score."""
     if selective.uncertainty is not None:
         return selective.uncertainty
-    policy = thaw(selective.policy)
+    policy = unfreeze(selective.policy)
     if policy is not selective.policy and hasattr(policy, "score_name_"):
         if policy.score_name_ in MEASURES:
             return policy.score_name_
@@ -111,7 +111,7 @@ def choose_uncertainty(selective: Estimator) -> Any:
 
 
 def join_classes(known: Labels, labels: Labels) -> Labels:
-    """The distinct ``labels`` of y, and those that a frozen part knows beside them."""
+    """Join the distinct ``labels`` of y with those that a frozen part knows."""
     if (encode_labels(known, labels, "classes_") >= 0).all():
         return labels
     return np.union1d(known, labels)
@@ -156,7 +156,7 @@ def mark_abstentions(
 
 
 def _becomes_number(labels: Labels) -> bool:
-    """Whether these are times finer than Python's, which NumPy turns into integers."""
+    """Tell if these are times finer than Python's, which NumPy turns into integers."""
     return labels.dtype.kind in "mM" and isinstance(labels[0].item(), int)
 
 

@@ -113,7 +113,7 @@ class CredalSet(VersionedMixin, ABC):
         return np.maximum(np.column_stack(bounds), self.center)
 
     def lower_expectation(self, f: ArrayLike) -> Floats:
-        """The least mean of ``f`` over each set.
+        """Compute the least mean of ``f`` over each set.
 
         Parameters
         ----------
@@ -129,7 +129,7 @@ class CredalSet(VersionedMixin, ABC):
         return dot(self.minimizer(f), f)
 
     def upper_expectation(self, f: ArrayLike) -> Floats:
-        """The greatest mean of ``f`` over each set.
+        """Compute the greatest mean of ``f`` over each set.
 
         Parameters
         ----------
@@ -146,7 +146,7 @@ class CredalSet(VersionedMixin, ABC):
     def lower_ratio(
         self, first: ArrayLike, second: ArrayLike, ceiling: ArrayLike = np.inf
     ) -> Floats:
-        """The degree γ to which one class dominates another.
+        """Compute the degree γ to which one class dominates another.
 
         It is the greatest γ with ``q[first] >= γ * q[second]`` for every q in the
         set, and so it is infinite where ``second`` is impossible.
@@ -198,28 +198,28 @@ class CredalSet(VersionedMixin, ABC):
     def _pair_ratios(
         self, rows: Ints, first: Ints, second: Ints, ceiling: Floats, floor: Floats
     ) -> Floats:
-        """`lower_ratio` in the given rows, which may repeat.
+        """Compute `lower_ratio` in the given rows, which may repeat.
 
         A result that does not exceed ``floor`` may be any other that does not.
         """
         return self[rows].lower_ratio(first, second, ceiling)
 
     def _sure_ratios(self, rows: Ints, first: Ints, second: Ints) -> Floats:
-        """A quick value that `lower_ratio` exceeds.
+        """Compute a quick lower bound on `lower_ratio`.
 
         It must rise with the centre's ``first``, and fall with its ``second``.
         """
         return np.zeros(len(rows))
 
     def _favouring(self, rows: Ints, classes: Ints) -> Floats:
-        """In each of these sets, a distribution that is quick to find.
+        """Quickly find in each set a distribution that favours a given class.
 
         The more probable it makes the given class, the more work it saves.
         """
         return self.center[rows]
 
     def _kernel(self, name: str) -> Callable[..., NDArray[Any]] | None:
-        """A search of `_compiled.ratios` on this batch, if it has that form."""
+        """Get a search of `_compiled.ratios` for this batch, if it has that form."""
         return None
 
     def _parts(self, width: int | None = None) -> Iterator[tuple[Rows, "CredalSet"]]:

@@ -86,7 +86,7 @@ class EnsembleCredalSet(CredalSet):
 
     @classmethod
     def _from_table(cls, table: Floats, index: Ints, prior: ImprecisePrior) -> Self:
-        """The batch with ``probas = table[index]``, which is never built."""
+        """Make the batch with ``probas = table[index]``, without building that."""
         credal = cls.__new__(cls)
         credal._hold(table, index, prior)
         return credal
@@ -149,7 +149,7 @@ class EnsembleCredalSet(CredalSet):
     def lower_ratio(
         self, first: ArrayLike, second: ArrayLike, ceiling: ArrayLike = np.inf
     ) -> Floats:
-        """The greatest γ with ``q[first] >= γ * q[second]`` throughout each set.
+        """Find the greatest γ with ``q[first] >= γ * q[second]`` in all of a set.
 
         Parameters
         ----------
@@ -205,7 +205,7 @@ class EnsembleCredalSet(CredalSet):
 
     @memoized
     def _common_parts(self) -> Floats:
-        """The mean of the members' least probabilities, and the range of such means."""
+        """Average the members' least probabilities, and bound such averages."""
         likelihoods, found = self._prior.likelihoods, np.empty((len(self), 3))
         for rows in blocks(len(self), len(likelihoods) * self.n_classes):
             least = self._table.take(self._index[rows], axis=0).min(axis=2)

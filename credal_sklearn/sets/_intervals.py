@@ -180,7 +180,7 @@ class ProbabilityIntervals(CredalSet):
     def lower_ratio(
         self, first: ArrayLike, second: ArrayLike, ceiling: ArrayLike = np.inf
     ) -> Floats:
-        """The greatest γ with ``q[first] >= γ * q[second]`` throughout each set.
+        """Find the greatest γ with ``q[first] >= γ * q[second]`` in all of a set.
 
         Parameters
         ----------
@@ -268,7 +268,7 @@ class LogOddsIntervals(ProbabilityIntervals):
         super().__init__(lower, upper, softmax(logits, axis=1))
 
     def _all_radii(self, rows: slice) -> Floats:
-        """Of shape (n_classes, n_classes, rows), with a diagonal of zeros."""
+        """Tabulate the radii as (n_classes, n_classes, rows), with a zero diagonal."""
         pairs = self._radii[rows].T
         radii = np.zeros((self.n_classes, self.n_classes, pairs.shape[1]))
         first, second = np.triu_indices(self.n_classes, 1)
@@ -276,14 +276,14 @@ class LogOddsIntervals(ProbabilityIntervals):
         return radii
 
     def _radius(self, rows: Ints, first: Ints, second: Ints) -> Floats:
-        """The radius of one pair of classes in each of these stored rows."""
+        """Get the radius of one pair of classes in each of these stored rows."""
         low = np.minimum(first, second).astype(np.intp)
         high = np.maximum(first, second).astype(np.intp)
         pair = low * (2 * self.n_classes - low - 3) // 2 + high - 1
         return self._radii[rows, np.where(low < high, pair, 0)]
 
     def _ratios(self, rows: Ints, first: Ints, second: Ints) -> Floats:
-        """The least odds between the classes."""
+        """Compute the least odds between the classes."""
         rows = self._rows[rows]
         log_odds = self._logits[rows, first] - self._logits[rows, second]
         with np.errstate(over="ignore"):

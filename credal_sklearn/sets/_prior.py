@@ -40,12 +40,12 @@ class ImprecisePrior:
 
     @staticmethod
     def shared(likelihoods: Floats, delta: float) -> "ImprecisePrior":
-        """The prior, made once: that takes longer than to solve a row with it."""
+        """Make the prior once, since that takes longer than to solve a row with it."""
         return _from_bytes(likelihoods.astype(float).tobytes(), delta)
 
     @lazy
     def grip(self) -> float:
-        """A g such that each posterior weight is g to 1/g times that at the centre."""
+        """Find g such that each posterior weight is g to 1/g times the centre's."""
         ranked, n_extra = np.sort(self.likelihoods), len(self.extra)
         if not self.base:
             return 0.0
@@ -56,18 +56,18 @@ class ImprecisePrior:
         return float(self.base * min(least, 1 / most) * (1 - 1e-9))
 
     def compiled(self, name: str, n_rows: int, n_classes: int) -> Any:
-        """`kernels` for so many rows and classes, if this prior takes any sorting."""
+        """Get `kernels` for so many rows and classes, if this prior needs sorting."""
         if not self.base or self.is_precise:
             return None
         return kernels(name, n_rows, n_classes * len(self.likelihoods))
 
     def for_kernels(self, compiled: Any) -> tuple[Any, ...]:
-        """The prior, as the kernels of that module take it."""
+        """Pack the prior as the kernels of that module take it."""
         steps = compiled.network(len(self.likelihoods), len(self.extra) + 2)
         return self.likelihoods, self.extra, self.base, self._index_mask, steps
 
     def mean_range(self, values: Floats) -> Floats:
-        """The least and the greatest Σ w l values / Σ w l over priors w.
+        """Find the least and the greatest Σ w l values / Σ w l over priors w.
 
         l are the likelihoods. values: (n, M), within [-1, 1]; returns (n, 2).
         """
@@ -79,14 +79,14 @@ class ImprecisePrior:
         return np.column_stack([least, 0.0 - negated])
 
     def favoured(self, values: Floats) -> Ints:
-        """The (n, len(extra)) members that get the extra weight at the least mean."""
+        """Find the (n, len(extra)) members with extra weight at the least mean."""
         if not self.base:
             return values.argmin(axis=1)[:, None]
         total, (low, _) = ordered_dot(values, self.likelihoods), self._guess(values)
         return self._least_mean(values, total, low)[1]
 
     def first_members(self, values: Floats) -> Ints:
-        """A rough and quick `favoured`; it overwrites ``values``."""
+        """Approximate `favoured` quickly; it overwrites ``values``."""
         return self._cheapest(values) if self.base else self.favoured(values)
 
     def least_ratio(
@@ -121,7 +121,7 @@ class ImprecisePrior:
     def _least_mean(
         self, values: Floats, total: Floats, level: Floats
     ) -> tuple[Floats, Ints]:
-        """Dinkelbach's iteration, from the guess ``level``; ``total`` is Σ l values.
+        """Run Dinkelbach's iteration from ``level``; ``total`` is Σ l values.
 
         The prior that minimises Σ w l (values - level) gives the next level. From a
         close guess, one round is usually enough.
@@ -154,7 +154,7 @@ class ImprecisePrior:
         )
 
     def _weigh(self, members: Ints, rows: Ints) -> tuple[Floats, Ints]:
-        """The chosen members' extra w l, and their flat places in an (n, M) array."""
+        """Give the chosen members' extra w l, and their flat places in (n, M)."""
         weights = self.likelihoods.take(members)
         weights *= self.extra
         return weights, members + rows[:, None] * len(self.likelihoods)
@@ -173,7 +173,7 @@ class ImprecisePrior:
         return bits[:, : len(self.extra)] & self._index_mask
 
     def _lead(self, sorted_keys: Floats) -> Floats:
-        """How far two keys must shift against each other to change the choice."""
+        """Find how far two keys must shift against each other to change the choice."""
         last = len(self.extra) - 1
         lead = sorted_keys[:, last + 1] - sorted_keys[:, last]
         if last:

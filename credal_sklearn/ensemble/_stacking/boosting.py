@@ -29,7 +29,7 @@ _N_PASSES = 2
 
 
 def choose_styles(n_rows: int, n_classes: int) -> dict[str, str]:
-    """The names and styles of the boosted members that so many rows pay for."""
+    """Name the boosted members, with their styles, that so many rows can support."""
     # Each class has trees of its own, which takes many rows of each to pay.
     if n_rows < max(100, 400 * (n_classes - 5)):
         return {}
@@ -93,7 +93,7 @@ class Boosting(ClassifierMixin, BaseEstimator):
         return add_offsets(proba, many, self.offsets_) if self.offsets_ else proba
 
     def _fit_encoder(self, X: Floats, truth: Ints) -> Floats:
-        """Class frequencies for the categories, each row's from other rows."""
+        """Encode categories by their class frequencies, each row's from other rows."""
         if not self.encoded_.size:
             return np.empty((len(X), 0), dtype=X.dtype)
 
@@ -112,7 +112,7 @@ class Boosting(ClassifierMixin, BaseEstimator):
 
 
 def _can_bin(is_filled: Bools, weights: Floats) -> Bools:
-    """Whether each column is sure to have a value among the rows that are binned."""
+    """Tell if each column is sure to have a value among the rows that are binned."""
     if len(weights) <= _N_BINNED:
         return np.count_nonzero(is_filled, axis=0) > 0
     shares = np.array([weights[rows].sum() for rows in is_filled.T]) / weights.sum()
@@ -120,7 +120,7 @@ def _can_bin(is_filled: Bools, weights: Floats) -> Bools:
 
 
 def _coarsen(table: Floats, n_bins: int) -> Floats:
-    """Each value as the nearest of its column's ``n_bins`` quantiles.
+    """Round each value to the nearest of its column's ``n_bins`` quantiles.
 
     scikit-learn then cuts halfway between them, where it would otherwise sort the
     column again for each weighted quantile.
@@ -146,7 +146,7 @@ def _trees_a_round(n_classes: int) -> int:
 
 
 def _schedule(n_rows: int, n_classes: int) -> tuple[int, float]:
-    """The most rounds of boosting, and their step, for a tree to every 12 rows."""
+    """Choose the most rounds of boosting, and their step: a tree for every 12 rows."""
     n_rounds = int(
         np.clip(max(60, n_rows // 12) // _trees_a_round(n_classes), 25, 1000)
     )
@@ -184,7 +184,7 @@ def _settings(style: str, n_rows: int, n_classes: int) -> dict[str, Any]:
 def fit_offsets(
     proba: Floats, codes: Floats, truth: Ints, weights: Floats, train: Ints, test: Ints
 ) -> list[Floats]:
-    """For each column of codes, what each category adds to the (n, K) logits.
+    """Fit what each category of each column of codes adds to the (n, K) logits.
 
     They take penalised Newton steps on ``train``, and ``test`` chooses the penalty. A
     last row of zeros stands for unseen categories.
@@ -208,7 +208,7 @@ def fit_offsets(
 
 
 def add_offsets(proba: Floats, codes: Floats, tables: list[Floats]) -> Floats:
-    """The probabilities, corrected for each row's categories."""
+    """Correct the probabilities by the offsets of each row's categories."""
     logits = _log(proba)
     for column, table in zip(codes.T, tables, strict=True):
         logits += table[np.fmin(column, len(table) - 1).astype(int)]

@@ -36,7 +36,7 @@ from ..._utils.validation import (
 from ..._utils.wrappers import classifier_inputs, own_copies
 from ...sets import CredalSet
 from ...sets._derived import WidenedCredalSet
-from .._novelty import ignorance
+from .._novelty import contamination_share
 from .folds import Plan, blame, fit_member, make_plan, member_proba
 from .members import (
     N_TREES,
@@ -334,7 +334,7 @@ class CredalStackingClassifier(NamedEstimatorsMixin, BaseCredalClassifier):
                     model.predict_proba(X[odd])
 
     def _scores(self, X: Data, table: Any) -> Floats:
-        """The scores of the members that count, of shape (n, K, members)."""
+        """Score X by the members of positive weight, of shape (n, K, members)."""
         pairs = zip(self.named_estimators_.items(), self.weights_, strict=True)
         voters = [member for member, weight in pairs if weight > 0]
         scores = np.empty((count_rows(X), len(self.classes_), len(voters)))
@@ -367,7 +367,10 @@ class CredalStackingClassifier(NamedEstimatorsMixin, BaseCredalClassifier):
         if not novelty:
             return credal
         return WidenedCredalSet(
-            credal, ignorance(novelty[0], self.novelty_threshold_, self.novelty_scale_)
+            credal,
+            contamination_share(
+                novelty[0], self.novelty_threshold_, self.novelty_scale_
+            ),
         )
 
     def _center(self, X: Data) -> Floats:
@@ -382,7 +385,7 @@ class CredalStackingClassifier(NamedEstimatorsMixin, BaseCredalClassifier):
     def _map_chunks(
         self, function: Callable[..., Arrays], X: Data, *aligned: NDArray[Any]
     ) -> Arrays:
-        """With no progress bar, so that ``verbose`` needs nothing installed."""
+        """Map over chunks without a progress bar, which would need tqdm."""
         check_fitted(self)
         return map_chunks(
             function, X, *aligned, row_bytes=self._row_bytes(), n_jobs=self.n_jobs
@@ -405,7 +408,7 @@ class CredalStackingClassifier(NamedEstimatorsMixin, BaseCredalClassifier):
 
 
 def _is_ragged(X: Data) -> bool:
-    """Whether the rows differ in length, as lists of tokens do."""
+    """Tell if the rows differ in length, as lists of tokens do."""
     is_nested = isinstance(X, list) and all(isinstance(r, list | tuple) for r in X)
     return is_nested and len(set(map(len, X))) > 1
 
@@ -415,7 +418,7 @@ def _is_frozen(estimator: Estimator) -> bool:
 
 
 def _find_classes(y: Labels, members: dict[str, Estimator]) -> Labels:
-    """The labels in y, and those that frozen members know."""
+    """Collect the labels in y, and those that frozen members know."""
     classes = np.unique(y)
     if len(classes) < 2:
         raise ValueError(
@@ -433,7 +436,7 @@ def _find_classes(y: Labels, members: dict[str, Estimator]) -> Labels:
 
 
 def _check_unseen(name: str, member: Estimator, X: Data, y: Labels) -> None:
-    """A frozen part that has seen the rows would seem flawless, and take the weight."""
+    """Refuse a frozen member that has seen the rows: it would seem flawless."""
     with blame(name):
         leak = find_leak(member, X, y)
     if leak is None:

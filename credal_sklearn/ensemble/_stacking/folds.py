@@ -68,7 +68,7 @@ def make_plan(
 
 
 def _first_folds(splits: Splits, y: Labels) -> Splits:
-    """As many as hold out enough rows."""
+    """Keep only as many folds as it takes to hold out enough rows."""
     for n_folds in range(1, len(splits)):
         held_out = np.concatenate([test for _, test in splits[:n_folds]])
         rarer = len(held_out) - np.unique(y[held_out], return_counts=True)[1].max()
@@ -85,7 +85,7 @@ def fit_member(
     n_jobs: int | None,
     verbose: int,
 ) -> tuple[Estimator, Floats]:
-    """The fitted member, and its probabilities for the plan's held-out rows."""
+    """Fit a member, and predict its probabilities for the plan's held-out rows."""
     estimator = member.estimator
     if isinstance(estimator, FrozenEstimator):
         return estimator, member_proba(estimator, sample.take(plan.held_out).X, classes)
@@ -108,7 +108,7 @@ def fit_member(
 
 
 def member_proba(model: Estimator, X: Data, classes: Labels) -> Floats:
-    """A member's probabilities, with 0 for the classes that it does not know."""
+    """Predict a member's probabilities, with 0 for the classes it does not know."""
     known = as_probabilities(
         model.predict_proba(X), "predict_proba", ("n_rows", "n_classes")
     )
@@ -128,7 +128,7 @@ def blame(name: str) -> Iterator[None]:
 
 
 def _fit_fold(estimator: Estimator, train: Sample) -> Any:
-    """A fitted member, or else the only label that it would have seen."""
+    """Fit a member on a fold, or return the only label that the fold has."""
     labels = np.unique(train.y)
     return fit_classifier(estimator, train) if len(labels) > 1 else labels
 

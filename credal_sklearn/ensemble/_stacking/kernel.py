@@ -95,18 +95,18 @@ class Kernel(ClassifierMixin, BaseEstimator):
         return softmax(self.temperature_ * scores, axis=1)
 
     def _place(self, X: Any) -> Floats:
-        """The rows, in the space where distances are measured."""
+        """Map rows to the space in which distances are measured."""
         scale = squash if self.relevance else standardize
         return scale(self.scaling_, X) * self.stretch_
 
 
 def _diameter(points: Floats) -> float:
-    """The root of the mean squared distance between two rows."""
+    """Compute the root of the mean squared distance between two rows."""
     return float(np.sqrt(2 * points.var(axis=0).sum())) or 1.0
 
 
 def _squared_distances(points: Floats, others: Floats) -> Floats:
-    """``euclidean_distances``, whose checks would cost ten times the sums for a row."""
+    """Do as ``euclidean_distances``, whose checks cost ten times the sums for a row."""
     distances = (-2 * points) @ others.T
     distances += dot(points, points)[:, None]
     distances += dot(others, others)
@@ -121,7 +121,7 @@ def _bumps(points: Floats, landmarks: Floats) -> Floats:
 
 
 def _relevance(points: Floats, targets: Floats) -> Floats:
-    """The root mean square slope of a Laplace-kernel regression, along each column."""
+    """Rate each column by the root mean square slope of a Laplace-kernel regression."""
     # Ten classes tell enough, and each costs a product of matrices.
     targets = targets[:, np.argsort(-targets.sum(axis=0), kind="stable")[:10]]
     distances = np.sqrt(np.maximum(_squared_distances(points, points), 0))
@@ -140,7 +140,7 @@ def _relevance(points: Floats, targets: Floats) -> Floats:
 def _choose_constants(
     points: Floats, targets: Floats, weights: Floats, sharpnesses: tuple[float, ...]
 ) -> tuple[float, float]:
-    """The sharpness and penalty with the least leave-one-out log-loss."""
+    """Choose the sharpness and penalty with the least leave-one-out log-loss."""
     distances, shares = _squared_distances(points, points), targets.mean(axis=0)
     losses = {}
     for sharpness in sharpnesses:
@@ -157,7 +157,7 @@ def _choose_constants(
 def _fit_temperature(
     scores: Floats, targets: Floats, weights: Floats
 ) -> tuple[float, float]:
-    """The factor on the scores with the least log-loss, and that loss."""
+    """Find the factor on the scores with the least log-loss, and that loss."""
     gaps = np.ascontiguousarray((scores - scores.max(axis=1, keepdims=True)).T)
     own = dot(gaps.T, targets)
 

@@ -11,7 +11,7 @@ from sklearn.linear_model import LogisticRegression
 
 from ..._utils.crossfit import Splits
 from ..._utils.encoder import TableEncoder
-from ..._utils.ridge import robust_scaling, separations, squash, thin
+from ..._utils.ridge import between_class_shares, robust_scaling, squash, thin
 from ..._utils.typing import Data, Estimator, Floats, Ints, Labels, Seed
 from ..._utils.validation import check_weights
 from .._leaves import forest_proba
@@ -64,7 +64,7 @@ class Screened(ClassifierMixin, BaseEstimator):
         self.estimator = estimator
 
     def fit(self, X: Floats, y: Labels, sample_weight: Floats | None = None) -> Self:
-        scores = separations(X, y, check_weights(sample_weight, len(y)))
+        scores = between_class_shares(X, y, check_weights(sample_weight, len(y)))
         self.columns_ = np.argsort(-scores, kind="stable")[:_N_SCREENED]
         self.estimator_ = clone(self.estimator)
         self.estimator_.fit(X[:, self.columns_], y, sample_weight)
@@ -82,7 +82,7 @@ def view(table: Any, columns: slice | Ints) -> Any:
 
 
 def without_codes(encoder: TableEncoder) -> slice:
-    """The indicators and the numbers."""
+    """Keep the indicators and the numbers of an encoded table."""
     return slice(-encoder.n_codes_ or None)
 
 
@@ -96,7 +96,7 @@ def default_members(
     has_groups: bool,
     n_jobs: int | None,
 ) -> dict[str, Member]:
-    """The members for a table of this kind and size.
+    """Make the members that suit a table of this kind and size.
 
     Single rows are held out only if ``holds_out``, and bagged only if the weights are
     also so even that every row is out of some bags.

@@ -75,7 +75,7 @@ class NamedEstimatorsMixin(BaseEstimator):
         )
 
     def _pairs(self) -> list[tuple[str, Any]]:
-        """The named members; none if the parameter is unfit, which fit will say."""
+        """List the named members; none if the parameter is invalid, as fit will say."""
         is_valid = isinstance(self.estimators, list | tuple) and all(
             isinstance(pair, list | tuple)
             and len(pair) == 2
@@ -88,7 +88,7 @@ class NamedEstimatorsMixin(BaseEstimator):
         return {name: member for name, member in self._pairs() if member != "drop"}
 
     def _check_estimators(self) -> dict[str, Estimator]:
-        """The user's members, or none for the default."""
+        """Check and return the user's members, or none for the default."""
         members = self._members()
         if self.estimators is not None and not members:
             raise ValueError(
@@ -114,7 +114,7 @@ class NamedEstimatorsMixin(BaseEstimator):
     def _route(
         self, n_rows: int, weights: Floats | None, groups: Any, params: dict[str, Any]
     ) -> tuple[Metadata, dict[str, Metadata]]:
-        """What the splitter and default members get, and what each given one does."""
+        """Share metadata among the splitter, the default members and the given ones."""
         weighted = {} if weights is None else {"sample_weight": weights}
         grouped = {} if groups is None else {"groups": groups}
         members = self._members()

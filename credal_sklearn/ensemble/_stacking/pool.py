@@ -23,14 +23,14 @@ _BIAS_PRECISION = 20.0
 
 
 def log_scores(proba: Floats) -> Floats:
-    """What the pool sees of a member's (n, K) probabilities."""
+    """Turn a member's (n, K) probabilities into the scores that are pooled."""
     return np.rint(np.log(proba + _FLOOR / proba.shape[1]) / _STEP) * _STEP
 
 
 def fit_pool(
     scores: Floats, truth: Ints, weights: Floats
 ) -> tuple[Floats, Floats, Floats]:
-    """The most possible pool of (n, K, M) held-out scores, and its Gaussian spread.
+    """Fit the best pool of (n, K, M) held-out scores, and its Gaussian spread.
 
     That is M weights, K biases, and the covariance of the positive weights and biases.
     """
@@ -63,14 +63,14 @@ def fit_pool(
 
 
 def pool_logits(scores: Floats, weights: Floats, biases: Floats) -> Floats:
-    """The (n, K) logits, from the scores of the members of positive weight."""
+    """Compute the (n, K) logits from the scores of the members of positive weight."""
     return dot(scores, weights[weights > 0]) + biases
 
 
 def pool_sets(
     logits: Floats, scores: Floats, covariance: Floats, alpha: float
 ) -> CredalSet:
-    """The predictions of all pools whose possibility is at least ``alpha``."""
+    """Collect the predictions of all pools of possibility ``alpha`` or more."""
     shape = -2 * np.log(alpha) * covariance
     if logits.shape[1] > 2:
         return PooledLogOddsIntervals(logits, scores, shape)
@@ -83,7 +83,7 @@ def pool_sets(
 
 
 def _is_informed(scores: Floats, truth: Ints, weights: Floats) -> Bools:
-    """Whether each member favours the true classes by a standard error over chance.
+    """Tell if each member favours the true classes by a standard error over chance.
 
     The data could hardly object to a weight for one that says nothing.
     """
@@ -95,7 +95,7 @@ def _is_informed(scores: Floats, truth: Ints, weights: Floats) -> Bools:
 
 
 def _prior(n_members: int, shares: Floats) -> tuple[Floats, Floats]:
-    """The mode and precision of the weights and biases.
+    """Give the prior's mode and precision, for the weights and the biases.
 
     Each member knows the classes' shares, which should count once. So the biases are
     expected near (1 - the weights' sum) × the shares' logarithms.
@@ -114,7 +114,7 @@ def _prior(n_members: int, shares: Floats) -> tuple[Floats, Floats]:
 def _information(
     scores: Floats, member_weights: Floats, biases: Floats, weights: Floats
 ) -> Floats:
-    """The log-loss's Hessian: the covariance of (scores, indicators) under the pool."""
+    """Compute the log-loss's Hessian: the covariance of scores and indicators."""
     n_rows, n_classes, n_members = scores.shape
     total = np.zeros((n_members + n_classes,) * 2)
     for rows in blocks(n_rows, n_classes * (n_members + 1)):

@@ -8,7 +8,7 @@ import numpy as np
 
 from ..._utils.messages import quote
 from ..._utils.typing import Floats, Ints, Labels
-from ...policies._claims import percent, plain
+from ...policies._claims import percent, to_jsonable
 from .bounds import ABOVE, BELOW, STAKES, crossing, log_losses, whole_bounds
 from .ledger import NO_LABEL, Rows
 
@@ -186,4 +186,4 @@ def make_claims(terms: Terms, totals: Totals, n_settled: Ints) -> list[dict[str,
             )
     for claim in claims:
         claim["statement"] = f"{opening}, {claim['statement']}, whatever the drift."
-    return plain(claims)
+    return to_jsonable(claims)

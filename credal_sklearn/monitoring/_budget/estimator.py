@@ -17,11 +17,11 @@ from ..._utils.storage import VersionedMixin
 from ..._utils.typing import Bools, Ints, Labels, Seed
 from ..._utils.validation import atomic_fit, check_fitted, check_number, group_segments
 from ...policies import Certificate
-from ...policies._claims import check_levels, levels_by_class, plain
+from ...policies._claims import check_levels, levels_by_class, to_jsonable
 from ...predictions import Predictions
 from ...predictions._predictions import canonical_score_name, check_predictions
 from .._locks import locked
-from .._review import own_seed
+from .._review import derive_seed
 from .accounts import Terms
 from .ids import as_ids, first_places, id_array, name_ids
 from .inputs import (
@@ -226,8 +226,8 @@ class ErrorBudget(VersionedMixin, BaseEstimator):
         self._check_parameters()
         check_predictions(predictions)
         terms = self._make_terms(predictions)
-        settings = plain({key: getattr(self, key) for key in _SETTINGS})
-        state = State(terms, own_seed(self.random_state), settings)
+        settings = to_jsonable({key: getattr(self, key) for key in _SETTINGS})
+        state = State(terms, derive_seed(self.random_state), settings)
         _steer_by(state, predictions, y)
         store = MemoryStore(state, MemoryLedger.empty(len(terms.protected)))
         had_account = "classes_" in vars(self)
@@ -310,13 +310,11 @@ class ErrorBudget(VersionedMixin, BaseEstimator):
                     self._store.sweep(self.remember, keep=known["position"])
                 ledger.add([keys[place] for place in new], routed)
             ledger.touch(known["position"], state.n_routed)
-        if len(new) < len(
-            keys
-        ):  # Put the rows that came again back among the new ones.
+        if len(new) < len(keys):
+            # Put the rows that came again back among the new ones.
+            order = np.r_[new, np.flatnonzero(is_known)]
             places = np.empty(len(keys), dtype=np.intp)
-            places[np.r_[new, np.flatnonzero(is_known)]] = range(
-                len(new) + is_known.sum()
-            )
+            places[order] = np.arange(len(order))
             both = {name: np.concatenate([routed[name], known[name]]) for name in known}
             routed = select(both, places[first_places(keys)])
         return Routing(
@@ -568,14 +566,9 @@ class ErrorBudget(VersionedMixin, BaseEstimator):
                 "storage has been changed since fit. To take a budget from memory into "
                 "a database, set it back and call move_to."
             )
-        if self.storage is not None and self._connected_to != (
-            self.storage,
-            self.timeout,
-        ):
-            self._store, self._connected_to = (
-                self._connect(),
-                (self.storage, self.timeout),
-            )
+        target = self.storage, self.timeout
+        if self.storage is not None and self._connected_to != target:
+            self._store, self._connected_to = self._connect(), target
         with self._store.transaction(write) as opened:
             yield opened
 

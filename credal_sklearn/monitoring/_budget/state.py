@@ -12,7 +12,7 @@ import numpy as np
 from ..._utils.messages import first_few, quote, warn_caller
 from ..._utils.typing import Bools, Floats, Ints
 from ...policies import Certificate
-from ...policies._claims import plain
+from ...policies._claims import to_jsonable
 from .._review import draws
 from .accounts import (
     FOUND,
@@ -178,7 +178,7 @@ class State:
             claims=claims,
             risk=terms.risk,
             **(
-                {"classes": plain(terms.classes), "recall": plain(recall)}
+                {"classes": to_jsonable(terms.classes), "recall": to_jsonable(recall)}
                 if terms.protected
                 else {}
             ),
@@ -218,7 +218,7 @@ class State:
         return np.array([places.get(name, -1) for name in rows["segment"]], np.intp)
 
     def _outcomes(self, rows: Rows) -> Iterator[tuple[int, Floats, Bools, Bools]]:
-        """For each steering: its place, the scores, what it forecasts, and who counts.
+        """Yield each steering's place, scores, outcomes, and the rows that count.
 
         The recalls come first, since the risk is of the rows that they leave.
         """

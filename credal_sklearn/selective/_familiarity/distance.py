@@ -10,7 +10,7 @@ from typing import TypedDict
 import numpy as np
 
 from ..._utils.arrays import blocks, dot
-from ..._utils.ridge import fullest_columns, times
+from ..._utils.ridge import fullest_columns, rowwise_matmul
 from ..._utils.typing import Floats, Ints
 from .ranges import ranges_of, usual_ranges
 from .reading import UNKNOWN, Rows
@@ -66,8 +66,10 @@ def fit_space(rows: Rows) -> Space:
 
 
 def place(space: Space, rows: Rows) -> Floats:
-    """The rows' points."""
-    return times(_coordinates(space, rows), space["damping"]).astype(np.float32)
+    """Map rows to the space in which distances are measured."""
+    return rowwise_matmul(_coordinates(space, rows), space["damping"]).astype(
+        np.float32
+    )
 
 
 def _commonest_categories(codes: Ints) -> Ints:
@@ -112,7 +114,7 @@ class Hulls(TypedDict):
 
 
 def choose_landmarks(truth: Ints) -> Ints:
-    """The first rows of each class, taken in turns so that a rare class keeps all."""
+    """Take the first rows of each class in turns, so that a rare class keeps all."""
     by_class, counts = np.argsort(truth, kind="stable"), np.bincount(truth)
     turns = np.arange(len(truth)) - np.repeat(counts.cumsum() - counts, counts)
     return by_class[np.sort(np.argsort(turns, kind="stable")[:_N_LANDMARKS])]
@@ -133,7 +135,7 @@ def fit_hulls(rows: Rows, truth: Ints) -> Hulls:
 
 
 def hull_distances(hulls: Hulls, rows: Rows) -> Floats:
-    """The squared distance from the nearest class, over the fourth root of the next's.
+    """Divide the squared distance to the nearest class by the next's fourth root.
 
     A row that is far from its class, but much farther from the others, is less strange.
     """
@@ -146,7 +148,7 @@ def hull_distances(hulls: Hulls, rows: Rows) -> Floats:
 
 
 def blend_distances(offsets: Floats) -> Floats:
-    """The least squared length of a weighted mean of each row's (k, d) offsets.
+    """Find the least squared length of a weighted mean of each row's (k, d) offsets.
 
     The weights sum to 1 and may be negative. Their squares cost a share of the mean
     squared offset, so that a blend cannot reach far.
@@ -160,7 +162,7 @@ def blend_distances(offsets: Floats) -> Floats:
 def _nearest_hull(hulls: Hulls, points: Floats) -> Floats:
     landmarks, bounds = hulls["landmarks"], hulls["bounds"]
     # Squared distances, but for a term that is the same all along a row.
-    remoteness = times(-2 * points, landmarks.T)
+    remoteness = rowwise_matmul(-2 * points, landmarks.T)
     remoteness += hulls["squares"]
     by_class = np.minimum.reduceat(remoteness, bounds[:-1], axis=1)
     tried = np.argsort(by_class, axis=1, kind="stable")[:, :_N_CLASSES]

@@ -36,7 +36,7 @@ class Ranges(TypedDict):
 
 
 def fit_ranges(model: Estimator, X: Data) -> Ranges | None:
-    """Where all but the outer hundredths lie; for sparse columns, where all do."""
+    """Find where all but the outer hundredths lie; for sparse columns, where all do."""
     X = np.array(X, dtype=object) if isinstance(X, list) else X
     if len(X.shape) != 2 or X.shape[0] < _MIN_ROWS:
         return None
@@ -60,7 +60,7 @@ def fit_ranges(model: Estimator, X: Data) -> Ranges | None:
 def describe_by_ranges(
     ranges: Ranges | None, X: Data, feature_names: Sequence[str] | None
 ) -> Descriptions:
-    """Each row's most unusual column, and words about it; without ranges, no words."""
+    """Name each row's most unusual column, and describe it if there are ranges."""
     n_rows = count_rows(X)
     columns: list[str | None] = [None] * n_rows
     if ranges is None:
@@ -74,7 +74,7 @@ def describe_by_ranges(
 
 
 def usual_ranges(numbers: Floats, columns: Ints) -> Ranges:
-    """All but the outer hundredths, with spreads that those cannot move."""
+    """Find the ranges, and spreads, of all but the outer hundredths."""
     usual = ranges_of(numbers, columns, TAIL)
     low, high = usual["low"], usual["high"]
     # A column that is nearly always the same has nothing but its tails.
@@ -85,7 +85,7 @@ def usual_ranges(numbers: Floats, columns: Ints) -> Ranges:
 
 
 def ranges_of(numbers: Floats, columns: Ints, tail: float) -> Ranges:
-    """Where the finite values of (n, c) numbers lie, but for ``tail`` on each side."""
+    """Find where (n, c) numbers' finite values lie, but for ``tail`` on each side."""
     is_finite = np.isfinite(numbers)
     counts = np.maximum(is_finite.sum(axis=0), 1)
     ordered = np.sort(np.where(is_finite, numbers, np.nan), axis=0)
@@ -100,7 +100,7 @@ def ranges_of(numbers: Floats, columns: Ints, tail: float) -> Ranges:
 
 
 def excesses(ranges: Ranges, numbers: Floats) -> Floats:
-    """How many standard deviations each of (n, c) numbers lies outside its range.
+    """Measure in standard deviations how far (n, c) numbers lie outside their ranges.
 
     As in the forests' boxes, an unusual gap counts one, and any departure from a
     constant column ten.
@@ -115,7 +115,7 @@ def excesses(ranges: Ranges, numbers: Floats) -> Floats:
 
 
 def farthest_values(ranges: Ranges, X: Data) -> tuple[Ints, Floats]:
-    """For each row, which of the ranges it is farthest from, or -1, and its value."""
+    """Find the range that each row is farthest from, or -1, and its value there."""
     places, values = np.empty(count_rows(X), dtype=int), np.empty(count_rows(X))
     for rows in blocks(len(places), len(ranges["columns"])):
         table = _read_any_numbers(take_rows(X, rows), ranges["columns"])
@@ -127,22 +127,22 @@ def farthest_values(ranges: Ranges, X: Data) -> tuple[Ints, Floats]:
 
 
 def name_column(column: int, names: Sequence[str] | None) -> str:
-    """Its own name, or the one that scikit-learn would give it."""
+    """Give a column's own name, or the one that scikit-learn would give it."""
     return f"x{column}" if names is None else str(names[column])
 
 
 def describe_number(ranges: Ranges, place: int, value: float) -> str:
-    """The predicate of a sentence about a value outside one of the ranges."""
+    """Describe a value outside its range, as in "is 400, and usually 20 to 69"."""
     ends = ranges["low"][place], ranges["high"][place]
     # Rounding must not put the value on the edge of its range.
     for digits in range(4, 18):
-        shown, low, high = (_show(number, digits) for number in (value, *ends))
+        shown, low, high = (_format_number(number, digits) for number in (value, *ends))
         if shown not in (low, high):
             break
     return f"is {shown}, and usually {low if low == high else f'{low} to {high}'}"
 
 
-def _show(value: float, digits: int) -> str:
+def _format_number(value: float, digits: int) -> str:
     if np.isnan(value):
         return "missing"
     is_long = 10 ** (digits - 1) <= abs(value) < 1e15
@@ -150,7 +150,7 @@ def _show(value: float, digits: int) -> str:
 
 
 def _read_any_numbers(X: Data, columns: Ints) -> Floats:
-    """Some columns as floats, with NaN for all that is no number, and no complaint."""
+    """Read some columns as floats, with NaN for all that is no number."""
     if issparse(X):
         return X[:, columns].toarray().astype(float)
     if isinstance(X, np.ndarray) and X.dtype.kind in "biuf":

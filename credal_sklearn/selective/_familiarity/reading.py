@@ -51,7 +51,7 @@ class Rows(NamedTuple):
 
 
 def check_table(X: Data) -> Data:
-    """X as `as_table` gives it, unless it is no table."""
+    """Convert X by `as_table`, and refuse it if it is no table."""
     shape = X.shape if hasattr(X, "shape") else np.array(X, dtype=object).shape
     if len(shape) != 2:
         raise ValueError(
@@ -63,7 +63,7 @@ def check_table(X: Data) -> Data:
 
 
 def is_too_wide(table: Data) -> bool:
-    """Whether only the fullest of its columns are read."""
+    """Tell if the table is so wide that only its fullest columns are read."""
     return issparse(table) and table.shape[1] > _MAX_SPARSE_COLUMNS
 
 
@@ -116,7 +116,7 @@ def _read(column: Column, is_duration: bool, had_text: bool) -> Floats:
 
 
 def read_table(layout: Layout, table: Data) -> Rows:
-    """The numbers and the codes of a result of `check_table`."""
+    """Read the numbers and the codes from a result of `check_table`."""
     places = _locate(layout, table, layout["numeric"])
     if len(places) == table.shape[1] and is_frame(table) and not layout["levels"]:
         # Taking a frame's columns one by one would be most of the cost of a row.
@@ -134,12 +134,12 @@ def read_table(layout: Layout, table: Data) -> Rows:
 
 
 def read_codes(layout: Layout, table: Data) -> Ints:
-    """The codes alone."""
+    """Read the codes alone."""
     return _code(layout, table, read_columns(table) if layout["levels"] else [])
 
 
 def read_categories(layout: Layout, table: Data) -> list[list[Any]]:
-    """The cells of each categorical column, with None for a gap."""
+    """Read the cells of each categorical column, with None for a gap."""
     columns = read_columns(table) if layout["levels"] else []
     places = _locate(layout, table, layout["categorical"])
     return [columns[j].cells() for j in places]
@@ -158,7 +158,7 @@ def _code(layout: Layout, table: Data, columns: list[Column]) -> Ints:
 
 
 def _locate(layout: Layout, table: Data, columns: Ints) -> Ints:
-    """Where these columns of fit now stand. A Pipeline may do without the others."""
+    """Find where these columns of fit now stand. A Pipeline may lack the others."""
     fitted, given = layout["names"], column_names(table)
     if fitted is None or given is None or fitted == given:
         if table.shape[1] != layout["n_columns"]:

@@ -93,7 +93,7 @@ class Familiarity(VersionedMixin):
         return len(self.reference)
 
     def predict(self, X: Data) -> Floats:
-        """The share of ordinary rows that are at least as strange as each row.
+        """Find the share of ordinary rows that are at least as strange as each row.
 
         The row counts itself, so the least share is ``1 / (n_reference + 1)``. Only a
         new category, in a column of few levels, gets 0.
@@ -101,7 +101,7 @@ class Familiarity(VersionedMixin):
         return map_chunks(self._predict, check_table(X), row_bytes=self._row_bytes)[0]
 
     def describe(self, X: Data) -> Descriptions:
-        """For unfamiliar rows, the column that stands out or None, and words on it."""
+        """Name and describe the column, if any, that stands out in unfamiliar rows."""
         chunks = iter_chunks(self._describe, check_table(X), row_bytes=self._row_bytes)
         found = [pair for chunk in chunks for pair in chunk]
         return [column for column, _ in found], [text for _, text in found]
@@ -152,7 +152,7 @@ class Familiarity(VersionedMixin):
         return np.where(np.isinf(rows.numbers) & self.unbounded, 0, oddness)
 
     def _odd_categories(self, rows: Rows) -> Floats:
-        """The same for categories, on a scale that ranks them among the numbers."""
+        """Rate how odd categories are, on a scale that ranks them among numbers."""
         oddness = np.zeros(rows.codes.shape)
         for place, counts in enumerate(self.known["counts"]):
             ordered, share = np.sort(counts[:-1]), self.ordinary["unknown"][place]
@@ -266,20 +266,20 @@ def _measure(known: Known, rows: Rows) -> Signs:
 
 
 def _beyond(known: Known, rows: Rows) -> Floats:
-    """How far each number is beyond the extremes. Ordinary rows often are, a little."""
+    """Measure how far each number is past the extremes, as some are by chance."""
     excess = excesses(known["extremes"], rows.numbers)
     return np.where(excess >= _MARGIN, excess, 0)
 
 
 def _strangeness(ordinary: Ordinary, signs: Signs, is_among: bool = False) -> Floats:
-    """Minus the logarithm of the product of the signs' shares."""
+    """Combine the signs of strangeness: minus the log of their shares' product."""
     distant = _share_at_least(ordinary["distances"], signs.distance, is_among)
     extreme = _share_at_least(ordinary["excesses"], signs.excess, is_among)
     return -np.log(distant * extreme) - dot(signs.unknown, np.log(ordinary["unknown"]))
 
 
 def _share_at_least(ordered: Floats, values: Floats, is_among: bool = False) -> Floats:
-    """The share of ``ordered`` that reach each value, with that value counted once."""
+    """Find the share of ``ordered`` that reach each value, counting it once too."""
     size = len(ordered) + (not is_among)
     return (size - ordered.searchsorted(values)) / size
 

@@ -12,7 +12,7 @@ from sklearn.metrics import r2_score
 from credal_sklearn._leaks.copies import find_originals
 from credal_sklearn._utils.crossfit import Sample, stratified_folds
 from credal_sklearn._utils.metadata import Metadata
-from credal_sklearn._utils.ridge import fit_ridge, separations
+from credal_sklearn._utils.ridge import between_class_shares, fit_ridge
 from credal_sklearn.ensemble._stacking import boosting, pool
 from credal_sklearn.ensemble._stacking import members as trees
 from credal_sklearn.ensemble._stacking.boosting import add_offsets, fit_offsets
@@ -146,7 +146,9 @@ def test_separation_is_the_share_of_variance_that_class_means_explain(rng):
     means = np.array([np.average(X[y == k], 0, weights[y == k]) for k in range(3)])
     shares = r2_score(X, means[y], sample_weight=weights, multioutput="raw_values")
     useless = np.tile([7, np.nan], (300, 1))
-    assert_allclose(separations(np.c_[X, useless], y, weights), [*shares, 0, 0])
+    assert_allclose(
+        between_class_shares(np.c_[X, useless], y, weights), [*shares, 0, 0]
+    )
 
 
 @pytest.mark.usefixtures("small_members")
