@@ -108,7 +108,7 @@ def one_row(args):
         [title, *(cell(*t[title]) if title in t else "" for t in found)]
         for title in found[0]
     ]
-    write_table(args, "one_row", ["one row", *CASES, "the README's stack"], rows)
+    write_table(args, "one_row", ["one row", *CASES, "a stack"], rows)
 
 
 def in_new_process(path, cache, setup, work):

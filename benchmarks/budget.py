@@ -236,7 +236,7 @@ def real(args):
         broken = count(runs.broken) if "broken" in runs else "-"
         means = f"{runs.answered.mean():.2f}", f"{runs.error.mean():.2f}"
         rows.append([method, *means, count(runs.error > 1), broken, overdrawn])
-    header = ["flights", "answered, over the best threshold", "error over risk"]
+    header = ["flights", "accepted, over the best threshold", "error over risk"]
     header += ["over the risk", "bound ever broken", "days overdrawn"]
     write_table(args, "budget_flights", header, rows)
 

@@ -128,7 +128,7 @@ def real(args):
             rows.append([f"{recall}{name}", *figures, count(runs.broken)])
     header = [
         "recall",
-        "answered, over the best threshold",
+        "accepted, over the best threshold",
         "misses, over those allowed",
     ]
     header += ["the same in the worst origin", "a bound ever broken"]

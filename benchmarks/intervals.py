@@ -52,12 +52,15 @@ def forests(X, y, X_test, seed):
 
 def stacks(X, y, X_test, seed):
     yield STACK, of_model(CredalStackingClassifier(random_state=seed).fit(X, y), X_test)
-    cut = 2 * len(y) // 3
-    trained = LGBMClassifier(verbose=-1, n_jobs=1).fit(X[:cut], y[:cut])
+    is_held = np.argsort(y, kind="stable").argsort() % 3 == 2  # a third of each class
+    trained = LGBMClassifier(verbose=-1, n_jobs=1).fit(X[~is_held], y[~is_held])
     around = CredalStackingClassifier(
         [("trained", FrozenEstimator(trained))], random_state=seed
     )
-    yield "stack of a frozen LightGBM", of_model(around.fit(X[cut:], y[cut:]), X_test)
+    yield (
+        "stack of a frozen LightGBM",
+        of_model(around.fit(X[is_held], y[is_held]), X_test),
+    )
 
 
 def rivals(X, y, X_test, seed):

@@ -91,7 +91,7 @@ def joint(args):
             CASES, run_all(args, joint_trial, tasks), strict=True
         )
     ]
-    header = ["promises", "answered", "over the union", "broken", "allowed"]
+    header = ["promises", "accepted", "over the union", "broken", "allowed"]
     write_table(args, "joint", header, rows)
 
 

@@ -25,7 +25,7 @@ NOVELTY = 0.05
 OURS = "`novelty`"
 TEN_CLASSES = [name for name, (_, shape) in DATA_SETS.items() if shape[2] == 10]
 UNSEEN, CAUGHT = "unseen class, AUROC", "unseen class, caught"
-UNITS, ORDINARY = "one column × 10, caught", "ordinary rows referred"
+UNITS, ORDINARY = "one column × 10, caught", "ordinary rows abstained on"
 RAREST = "of the rarest class"
 SHIFTS = ["shift of 3 sd", "shift of 1 sd", "values swapped"]
 

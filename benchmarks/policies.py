@@ -124,8 +124,8 @@ def lists(args):
         "`Conformal`: length",
         "MAPIE: length",
         "`Conformal` covers all rows",
-        "it covers the referred",
-        "`Shortlist` covers the referred",
+        "it covers the abstained",
+        "`Shortlist` covers the abstained",
         "its length",
     ]
     write_table(args, "lists", header, rows)

@@ -131,7 +131,7 @@ def folds(args):
         )
     header = [
         "data, policy",
-        "answered: hold-out",
+        "accepted: hold-out",
         "folds",
         "broken: hold-out",
         "folds",

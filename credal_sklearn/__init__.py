@@ -29,7 +29,7 @@ from .predictions import Predictions, predict_details
 from .scorers import ErrorScorer, NoveltyScorer, UncertaintyScorer
 from .selective import SelectiveClassifier
 
-__version__ = "0.3.0"
+__version__ = "0.4.0"
 
 __all__ = [
     "CredalEnsembleClassifier",

@@ -31,7 +31,7 @@ jobs:
       matrix:
         include:
           - python: "3.11"
-            targets: test-stored test-lowest
+            targets: test-stored test-lowest test-tools
           - python: "3.13"
             targets: test-latest
     steps:

@@ -207,7 +207,7 @@ def _rule(entries: Mapping[str, Any]) -> list[str]:
     if "workload" not in entries:
         return []
     model = [f"The model is {entries['model']}."] if entries.get("model") else []
-    return model + _limits(entries)
+    return model + (_limits(entries) if entries["workload"]["n_answered"] else [])
 
 
 def _limits(entries: Mapping[str, Any]) -> list[str]:

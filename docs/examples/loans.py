@@ -38,7 +38,7 @@ model = SelectiveClassifier(
     abstain_label="review",
     random_state=0,
 )
-print(model.fit(X_train, y_train).certificate_["promise"], end="\n\n")
+print(model.fit(X_train, y_train).certificate_, end="\n\n")
 joblib.dump(model, "loans.joblib")
 
 # In production:

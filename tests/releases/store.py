@@ -9,8 +9,11 @@ import importlib
 import inspect
 import json
 import pkgutil
+import shutil
 import warnings
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from zipfile import ZIP_DEFLATED
 
 import joblib
@@ -50,6 +53,9 @@ IN_SKOPS += [
     "menu",
     "choice",
     "unfamiliar text",
+    "forest",
+    "paper",
+    "budget on recall",
 ]
 CERTIFIED = [
     "risk",
@@ -69,7 +75,11 @@ def make_data():
 
 
 def as_table(name, X):
-    """X, with a column of text and some missing values if the name asks for them."""
+    """X, with a column of dates, or of text and some gaps, if the name asks."""
+    if "dates" in name:
+        table, start = X.astype(object), datetime(2024, 1, 1, tzinfo=UTC)
+        table[:, 0] = [(start + timedelta(days=v)).isoformat() for v in X[:, 0]]
+        return table
     if "text" not in name:
         return X
     table = np.where(X < -5, np.nan, X).astype(object)
@@ -124,7 +134,10 @@ def make_estimators():
         "stack of text": cs.CredalStackingClassifier(novelty=0.2, random_state=0),
         "stack": cs.CredalStackingClassifier(members, random_state=0),
         "binary stack": cs.CredalStackingClassifier(members, random_state=0),
+        "stack of dates": cs.CredalStackingClassifier(random_state=0),
         "forest": forest(),
+        "paper": forest(credal_set="prior", smoothing=1),
+        "calibrated by folds": ensemble(ExtraTreesClassifier(2)),
         "novelty": forest(novelty=0.2),
         "sparse novelty": forest(novelty=0.2),
         "extra trees": ensemble(ExtraTreesClassifier(2), credal_set="possibilistic"),
@@ -167,12 +180,22 @@ def make_frozen_choice(forest):
     return cs.SelectiveClassifier(frozen[0], policy=frozen[1]).fit(X[:20], y[:20])
 
 
-def make_budget(logs, y):
+def make_budget(logs, y, **options):
     """One with some audits settled, one written off, and the rest still out."""
-    budget = ErrorBudget(0.3, audit=0.3, random_state=0).fit(logs, y)
+    budget = ErrorBudget(0.3, audit=0.3, random_state=0, **options).fit(logs, y)
     routing = budget.route(logs, ids=[f"row {row}" for row in range(len(y))])
     seen = np.flatnonzero(routing.drawn[:60])
     return budget.update(routing.ids[seen], y[seen]).write_off(budget.pending_ids_[:1])
+
+
+def go_on_from_file(path, X):
+    """`go_on` with a copy of an SQLite file, and what its log held before."""
+    with TemporaryDirectory() as folder:
+        budget = ErrorBudget.open(f"sqlite:///{shutil.copy(path, folder)}")
+        log = {
+            f"log {name}": [*map(str, column)] for name, column in budget.log().items()
+        }
+        return log | go_on(budget, X)
 
 
 def go_on(budget, X):
@@ -182,7 +205,9 @@ def go_on(budget, X):
     budget.update(pending, make_data()[1][[int(key[4:]) for key in pending]])
     keys = "n_settled", "most_errors", "n_pending", "n_written_off"
     counts = [[c[key] for key in keys] for c in (before, budget.certificate_)]
+    bounds = [claim["bound"] for claim in budget.certificate_["claims"]]
     return fields_of(routing) | {
+        "bounds": bounds,
         "audited": routing.audited,
         "out": pending,
         "n": counts,
@@ -202,6 +227,7 @@ def make_objects(X, y, X_new):
         "choice": menu.choose(0.4),
         "frozen choice": make_frozen_choice(objects["forest"]),
         "budget": make_budget(logs, y),
+        "budget on recall": make_budget(logs, y, recall={0: 0.6}),
         "sets of a stack": objects["stack"].predict_credal(X_new),
         "predictions": make_logs(X_new),
         "decisions": objects["Shortlist"].decide(make_logs(X_new)),
@@ -298,6 +324,13 @@ def main():
     few = {name: objects[name] for name in [*IN_SKOPS, *make_policies()]}
     skops.io.dump(few, f"{stem}.skops", compression=ZIP_DEFLATED)
     said = {name: behaviour(name, objects, X_new, y_new) for name in objects}
+    if not (database := FOLDER / f"{cs.__version__}-budget.sqlite").exists():
+        make_budget(make_logs(X), y, recall={0: 0.6}, storage=f"sqlite:///{database}")
+        answers = {
+            k: np.asarray(v).tolist()
+            for k, v in go_on_from_file(database, X_new).items()
+        }
+        database.with_suffix(".json").write_text(json.dumps(answers), encoding="utf-8")
     joblib.dump((objects, said, data), f"{stem}.joblib", compress=9)
     lines = (
         f"{json.dumps(k)}: {json.dumps(v)}" for k, v in public_signatures().items()

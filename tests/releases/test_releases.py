@@ -13,7 +13,13 @@ from sklearn.base import BaseEstimator, clone
 from sklearn.exceptions import InconsistentVersionWarning
 
 from tests.models import outputs
-from tests.releases.store import FOLDER, behaviour, public_signatures
+from tests.releases.store import (
+    FOLDER,
+    behaviour,
+    go_on_from_file,
+    make_data,
+    public_signatures,
+)
 from tests.versions import MINOR, SHOWS_ARRAYS
 
 
@@ -79,6 +85,16 @@ def test_skops_files_answer_as_they_did(path):
     _, said, (_, _, X, y) = load(path.with_suffix(".joblib"))
     for name in objects:
         assert_same(behaviour(name, objects, X, y), said[name], name)
+
+
+@files("*-budget.sqlite")
+def test_a_stored_database_goes_on_as_it_did(path):
+    expected = json.loads(path.with_suffix(".json").read_text(encoding="utf-8"))
+    assert expected["out"]  # Some audits were still out.
+    found = go_on_from_file(path, make_data()[2])
+    assert_same(
+        {k: np.asarray(v).tolist() for k, v in found.items()}, expected, path.name
+    )
 
 
 def test_every_name_in_the_released_manual_takes_the_same_calls():
