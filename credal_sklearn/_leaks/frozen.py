@@ -11,6 +11,7 @@ from sklearn.base import BaseEstimator
 from sklearn.feature_selection import RFE
 from sklearn.frozen import FrozenEstimator
 from sklearn.multiclass import OneVsOneClassifier, OneVsRestClassifier
+from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import FeatureUnion, Pipeline
 
 from .._utils.columns import read_columns
@@ -41,6 +42,9 @@ from .trees import count_bag_matches, count_leading_training_rows, holds_trainin
 _MATCHES_IF_SEEN, _MATCHES_IF_DOUBTFUL = 0.8, 0.7
 # How rarely fresh rows may come suspiciously close to the totals in the leaves.
 _SUSPECT = 1e-4
+# A random sample holds a given row exactly once with a chance of at most 1/2.
+_SINGLE_MATCHES_IF_NEW = 0.5
+_MAX_QUERIES = 500
 
 
 class Leak(NamedTuple):
@@ -67,12 +71,37 @@ def find_leak(
         # An ensemble may have shown its members an array in place of a data frame.
         warnings.filterwarnings("ignore", "X has feature names")
         leaks = [
-            _find_in_trees(part, X_part, y, rows)
-            if fingerprints_of(part) is None
-            else _find_in_fingerprints(part, X_part, rows)
+            _find_in_part(part, X_part, y, rows)
             for part, X_part in frozen_parts(model, X, is_frozen)
         ]
     return max(filter(None, leaks), key=lambda leak: leak.is_certain, default=None)
+
+
+def _find_in_part(
+    model: Estimator, X: Data, y: Labels | None, rows: Ints
+) -> Leak | None:
+    if fingerprints_of(model) is not None:
+        return _find_in_fingerprints(model, X, rows)
+    if isinstance(model, KNeighborsClassifier):
+        return _find_in_neighbors(model, X, rows)
+    return _find_in_trees(model, X, y, rows)
+
+
+def _find_in_neighbors(model: Estimator, X: Data, rows: Ints) -> Leak | None:
+    """Count the rows that coincide with exactly one training row."""
+    if model.n_samples_fit_ < 2 or model.metric == "precomputed":
+        return None
+    sample = np.random.default_rng(0).permutation(rows)[:_MAX_QUERIES]
+    nearest, second = model.kneighbors(take_rows(X, sample), 2)[0].T
+    # A distance of 0 is computed with rounding errors.
+    n_found = np.count_nonzero(nearest < 1e-4 * second)
+    if binom.sf(n_found - 1, len(sample), _SINGLE_MATCHES_IF_NEW) >= SEEN:
+        return None
+    finding = (
+        f"{n_found} of the {len(sample)} checked are among the frozen "
+        f"{type(model).__name__}'s training rows"
+    )
+    return Leak(finding, not _may_be_grid(take_rows(X, rows)))
 
 
 def _find_in_fingerprints(model: Estimator, X: Data, rows: Ints) -> Leak | None:

@@ -14,7 +14,11 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import expit, softmax
 from scipy.stats import chi2, multinomial
-from sklearn.ensemble import GradientBoostingClassifier, HistGradientBoostingClassifier
+from sklearn.ensemble import (
+    AdaBoostClassifier,
+    GradientBoostingClassifier,
+    HistGradientBoostingClassifier,
+)
 from sklearn.tree import DecisionTreeClassifier
 from sklearn.utils import check_array
 from sklearn.utils.class_weight import compute_sample_weight
@@ -96,9 +100,8 @@ def chance_of_close_match(tallies: list[Tally], truth: Ints) -> float:
         length = ((total @ axes) ** 2 / (variances + ridge)).sum()
         # A split that keeps the classes' shares has no noise along an axis for each.
         weights = (variances / (variances + ridge))[: -len(np.unique(truth))].clip(0)
-        if (
-            mean := weights.sum()
-        ) >= 1:  # Where leaves are pure, only rounding is left.
+        # Where leaves are pure, only rounding is left, and the mean is under 1.
+        if (mean := weights.sum()) >= 1:
             scale = weights @ weights / mean
             chances.append(len(_RIDGES) * chi2.cdf(length / scale, mean / scale))
     return float(min(chances))
@@ -131,13 +134,21 @@ def _counted(leaves: Ints, recorded: Floats) -> Tally:
     )
 
 
+def _boosts_trees(model: Estimator) -> bool:
+    if isinstance(model, AdaBoostClassifier):
+        return isinstance(model.estimator_, DecisionTreeClassifier)
+    return isinstance(model, GradientBoostingClassifier)
+
+
 def _scikit_learn_counts(model: Estimator, X: Data) -> Iterator[Tally]:
     if isinstance(model, DecisionTreeClassifier):
         trees, nodes = [model], model.apply(X)[:, None]
-    elif isinstance(model, GradientBoostingClassifier):
-        trees = model.estimators_.ravel()[:_MAX_TREES]
-        # Its own apply would hold a column for every tree.
-        values = check_array(X, accept_sparse="csr", dtype=np.float32)
+    elif _boosts_trees(model):
+        trees = list(np.ravel(model.estimators_)[:_MAX_TREES])
+        # A booster's own apply would hold a column for every tree.
+        values = check_array(
+            X, accept_sparse="csr", dtype=np.float32, ensure_all_finite=False
+        )
         nodes = np.column_stack([tree.apply(values) for tree in trees])
     elif has_leaves(model) and not model.bootstrap:  # A bootstrap adds its own noise.
         trees = model.estimators_[:_MAX_TREES]

@@ -42,8 +42,7 @@ class CredalRandomForestClassifier(BaseCredalEnsemble):
           strength ``n_classes * smoothing``.
         - "possibilistic": each leaf's bounds are the ``alpha``-cut of its likelihood,
           and ``smoothing`` is not used.
-        - "auto": "prior" if ``delta`` is given, and otherwise
-          "calibrated".
+        - "auto": "prior" if ``delta`` is given, and otherwise "calibrated".
     delta : float, default=None
         For "prior": from 1, a single distribution, to ``inf``, the members' convex
         hull. None is 2.

@@ -1,8 +1,8 @@
 """Ranking the classes that tie at a list's floor, as all without a forest's vote do.
 
-A floor at such a probability rules next to nothing out. The tied
-classes are then ranked by their affinity to the row's label: how much probability they
-get on other rows with that label, and how often they are the truth there.
+A floor at such a probability rules next to nothing out. The tied classes are then
+ranked by their affinity to the row's label: how much probability they get on other rows
+with that label, and how often they are the truth there.
 
 The affinities are learned only from rows whose true class lies above the floor. Where
 those rows stand in the calibration does not depend on how ties are ranked, so the tied

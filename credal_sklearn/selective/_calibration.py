@@ -229,9 +229,10 @@ def find_caveats(
                 f"the calibration rows are not new: {leak.finding}. Give other rows.",
             )
             return caveats
-        if promise:
-            caveats.append(f"Some calibration rows may not be new: {leak.finding}.")
-            warn_caller(caveats[-1])
+        caveat = f"Some calibration rows may not be new: {leak.finding}."
+        if promise and caveat not in caveats:  # The scorer may share the model.
+            caveats.append(caveat)
+            warn_caller(caveat)
     if promise and (copies := _find_copies(fitted, sample, splits, rows)):
         caveats.append(copies)
         warn_caller(

@@ -128,7 +128,7 @@ def excess_over_lines(
 ) -> Floats:
     """Measure how far each account's bound is over its line: the risk's, then recalls'.
 
-    ``bounds`` has the kinds of answers on its last axis, and so has the result
+    The last axis of ``bounds`` has the kinds of answers, and that of the result has the
     accounts.
     """
     missed, found = bounds[..., MISSED], bounds[..., FOUND]

@@ -407,7 +407,7 @@ class ErrorBudget(VersionedMixin, BaseEstimator):
             Columns that pandas and polars take: "position", "id", "label", "score",
             "segment", "abstained", "audited", "drawn" (either of those two),
             "label_probability", "written_off", and the true label "y" or None. For each
-            class of ``recall``, its probability is under "proba_" and its name.
+            class of ``recall``, its probability is under ``"proba_"`` and its name.
         """
         check_number(start, "start", "[0, inf)")
         with self._transaction(write=False) as (state, ledger):

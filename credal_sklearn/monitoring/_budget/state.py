@@ -152,9 +152,8 @@ class State:
     def relabel(self, ledger: Ledger, before: Rows, after: Rows) -> None:
         """Enter labels or write-offs for some rows, and settle all that they allow."""
         terms, segments = self.terms, self.locate(before)
-        self.known = self.known.plus(terms, before, segments, -1).plus(
-            terms, after, segments
-        )
+        without = self.known.plus(terms, before, segments, -1)
+        self.known = without.plus(terms, after, segments)
         if (is_settled := before["position"] < self.frontier).any():
             for rows, sign in (before, -1), (after, 1):
                 own = select(rows, is_settled)
@@ -172,17 +171,16 @@ class State:
         """Write the bounds, in words and as data."""
         terms = self.terms
         claims = make_claims(terms, self.settled, self.n_settled)
-        recall = np.full(len(terms.classes), np.nan)
-        recall[terms.protected] = terms.recalls
+        aims: dict[str, Any] = {"risk": terms.risk}
+        if terms.protected:
+            recall = np.full(len(terms.classes), np.nan)
+            recall[terms.protected] = terms.recalls
+            aims |= to_jsonable({"classes": terms.classes, "recall": recall})
+        if terms.segments is not None:
+            aims["segments"] = terms.segments
         return Certificate(
             claims=claims,
-            risk=terms.risk,
-            **(
-                {"classes": to_jsonable(terms.classes), "recall": to_jsonable(recall)}
-                if terms.protected
-                else {}
-            ),
-            **({} if terms.segments is None else {"segments": terms.segments}),
+            **aims,
             confidence=terms.confidence,
             n_settled=self.n_settled.sum(),
             most_errors=self.settled.bounds(terms, self.n_settled)[:, WRONG].sum(),
@@ -266,32 +264,30 @@ class State:
         is_open = is_allowed = rows["usable"]
         chances = np.full(len(is_open), float(audit))
         for place, scores, _, counts in self._outcomes(rows):
-            steering = self.steerings[segment][place] = copy(
-                self.steerings[segment][place]
-            )
+            steering = self._copy_steering(segment, place)
             counts = counts if place else is_open
             room = self._room(segment, place)
             opens, probes, chance = steering.decide(scores, counts, room, audit)
-            is_open, is_allowed = (
-                is_open & (opens | ~counts),
-                is_allowed & (opens | probes | ~counts),
-            )
+            is_open = is_open & (opens | ~counts)
+            is_allowed = is_allowed & (opens | probes | ~counts)
             chances[counts] = np.maximum(chances[counts], chance)
         return is_allowed, np.where(is_open, chances, 1.0)
+
+    def _copy_steering(self, segment: int, place: int) -> Steering:
+        """Replace a steering by a copy to change, so that a failed call undoes it."""
+        own = self.steerings[segment]
+        own[place] = copy(own[place])
+        return own[place]
 
     def _room(self, segment: int, place: int) -> tuple[float, float]:
         """Measure an account's room: its bound's under the line, and its estimate's."""
         terms, known = self.terms, self.known
         bounds, estimates = known.crossings[segment], known.estimates[segment]
-        if (
-            terms.risk and not place
-        ):  # The audits that are still out are expected to go as forecast.
-            by_bin = np.append(
-                self.steerings[segment][0].forecast.errors_now, terms.risk
-            )
-            allowed = (
-                terms.risk * self.n_answered[segment] - by_bin @ self.in_flight[segment]
-            )
+        if terms.risk and not place:
+            # The audits that are still out are expected to go as forecast.
+            forecast = self.steerings[segment][0].forecast
+            in_flight = np.r_[forecast.errors_now, terms.risk] @ self.in_flight[segment]
+            allowed = terms.risk * self.n_answered[segment] - in_flight
             return allowed + terms.reserve - bounds[WRONG], allowed - estimates[WRONG]
         missed = estimates[MISSED][place - 1]
         n_rows = (
@@ -310,9 +306,7 @@ class State:
                 own["audited"] & (own["chance"] == 1) & (self.settings["audit"] < 1)
             )
             for place, scores, outcomes, counts in self._outcomes(own):
-                steering = self.steerings[segment][place] = copy(
-                    self.steerings[segment][place]
-                )
+                steering = self._copy_steering(segment, place)
                 steering.learn(scores, outcomes, counts, own["turn"], is_probe)
 
     def _follow_pending(self, rows: Rows, segments: Ints, sign: int) -> None:
