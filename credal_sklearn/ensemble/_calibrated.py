@@ -8,7 +8,7 @@ proof says so. `benchmarks/intervals.py` shows what each of its terms adds.
 from typing import NamedTuple, TypedDict
 
 import numpy as np
-from scipy.special import log_softmax, softmax
+from scipy.special import log_softmax
 
 from .._utils.arrays import blocks, mix_rows, sum_moments
 from .._utils.typing import Floats, Ints
@@ -144,7 +144,9 @@ def _center_and_half_widths(
 
 def _recalibrate(calibration: Calibration, means: Floats) -> Floats:
     logits = calibration["temperature"] * _log(means) + calibration["biases"]
-    return softmax(logits, axis=1)
+    # SciPy's softmax spends longer on its arguments than on one row.
+    proba = np.exp(logits - logits.max(axis=1, keepdims=True))
+    return proba / proba.sum(axis=1, keepdims=True)
 
 
 def _log(means: Floats) -> Floats:

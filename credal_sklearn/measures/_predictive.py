@@ -178,6 +178,8 @@ def _dominance(credal: CredalSet) -> Floats:
         return np.full(len(credal), np.inf)
     if credal.n_classes == 2:
         return ratio(credal.lower, credal.upper[:, ::-1]).max(axis=1)
+    if isinstance(credal, ProbabilityIntervals):
+        return ratio(credal.lower, _greatest_of_others(credal.upper)).max(axis=1)
     ranked = _rank(credal)
     if kernel := credal._kernel("dominance"):
         return kernel(ranked)
@@ -188,11 +190,6 @@ def _dominance(credal: CredalSet) -> Floats:
     # Each row goes through its own pairs of a class and a rival, one in each turn.
     rows, best = np.arange(len(credal)), np.zeros(len(credal))
     place, rival, degree = np.zeros_like(rows), np.ones_like(rows), best + np.inf
-    if isinstance(credal, ProbabilityIntervals):
-        # The leader must meet every rival. One turn is left, to settle its degree.
-        each, rivals = rows.repeat(last - 1), ranked[:, 1:last]
-        ratios = credal._ratios(each, ranked[each, 0], rivals.ravel())
-        rival[:], degree = last, ratios.reshape(rivals.shape).min(axis=1)
     while rows.size:
         pair = ranked[rows, place], ranked[rows, rival]
         degree = credal._pair_ratios(rows, *pair, degree, best[rows])
@@ -229,6 +226,8 @@ def _aleatoric(credal: CredalSet) -> Floats:
 
 def _least_threat(credal: CredalSet) -> Floats:
     """Over classes, the least degree to which the strongest rival dominates them."""
+    if isinstance(credal, ProbabilityIntervals):
+        return ratio(_greatest_of_others(credal.lower), credal.upper).min(axis=1)
     ranked = _rank(credal)
     if kernel := credal._kernel("least_threat"):
         return kernel(ranked)
@@ -254,6 +253,13 @@ def _least_threat(credal: CredalSet) -> Floats:
         going &= ~done | ~(credal._sure_ratios(rows, *pair) > best[rows])
         rows, place, rival, threat = (a[going] for a in (rows, place, rival, threat))
     return best
+
+
+def _greatest_of_others(values: Floats) -> Floats:
+    """Give each of (n, K) cells the greatest other value in its row."""
+    ordered = np.sort(values, axis=1)
+    greatest, second = ordered[:, -1:], ordered[:, -2:-1]
+    return np.where(values == greatest, second, greatest)
 
 
 def _rank(credal: CredalSet) -> Ints:

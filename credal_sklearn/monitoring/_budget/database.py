@@ -62,7 +62,7 @@ _ROWS = sa.Table(
         sa.Column(name, sa.LargeBinary if name == "class_scores" else _TYPES[dtype])
         for name, dtype in COLUMNS.items()
     ),
-    sa.PrimaryKeyConstraint("position", "budget"),
+    sa.PrimaryKeyConstraint("budget", "position"),
     sa.UniqueConstraint("id", "budget"),
 )
 
@@ -76,13 +76,16 @@ _LOAD = sa.select(
     _BUDGETS.c.schema_version, _BUDGETS.c.state, _BUDGETS.c.history
 ).where(_OWN_BUDGET)
 _SAVE = _BUDGETS.update().where(_OWN_BUDGET)
-# As an expression, the budget cannot be looked up in an index. Otherwise PostgreSQL,
-# before it has statistics, finds a few ids by reading all of that budget's rows.
-_OWN_ROWS = _ROWS.c.budget.concat("") == sa.bindparam("owner")
-_SELECT = sa.select(_ROWS.c.id, *(_ROWS.c[name] for name in COLUMNS)).where(_OWN_ROWS)
-_FIND = _SELECT.where(_ROWS.c.id.in_(sa.bindparam("ids", expanding=True)))
+_OWN_ROWS = _ROWS.c.budget == sa.bindparam("owner")
+_COLUMNS = sa.select(_ROWS.c.id, *(_ROWS.c[name] for name in COLUMNS))
+_FIND = _COLUMNS.where(
+    _ROWS.c.id.in_(sa.bindparam("ids", expanding=True)),
+    # As an expression, the budget cannot be looked up in an index. Otherwise
+    # PostgreSQL, until it has statistics, reads all the budget's rows to find a few.
+    _ROWS.c.budget.concat("") == sa.bindparam("owner"),
+)
 _FROM_START = _ROWS.c.position >= sa.bindparam("start")
-_READ = _SELECT.where(_FROM_START).order_by(_ROWS.c.position)
+_READ = _COLUMNS.where(_OWN_ROWS, _FROM_START).order_by(_ROWS.c.position)
 _IS_PENDING = _ROWS.c.audited & (_ROWS.c.truth == NO_LABEL) & ~_ROWS.c.written_off
 _RELABEL = _ROWS.update().where(_OWN_ROWS, _ROWS.c.position == sa.bindparam("place"))
 
