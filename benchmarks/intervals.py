@@ -26,6 +26,7 @@ from ._truth import PROBLEMS, TUNING, draw, judge, population, sizes_of
 
 # A small table varies most from draw to draw, and is cheapest to draw again.
 N_DRAWS = {300: 4, 3000: 2, 30_000: 1}
+N_STACK_SPLITS = 4
 FOREST, PAPER, PLAIN, STACK = "forest", "the paper's set", "plain forest", "stack"
 
 
@@ -232,7 +233,7 @@ def real_trial(X, y, seed):
 
     forest = CredalRandomForestClassifier(random_state=seed).fit(X, y)
     found = [scores(forest), scores(forest.estimator_)]
-    if seed < 2:
+    if seed < N_STACK_SPLITS:
         stack = CredalStackingClassifier(random_state=seed).fit(X, y)
         found.append(scores(stack))
         stack._widening = None  # The pool's own bounds
@@ -249,7 +250,7 @@ def real_labels(args):
             args, real_trial, [(X, y, s) for s in range(2 if args.quick else 8)]
         )
         forest, plain = np.mean([found[:2] for found in runs], axis=0)
-        stack, pool = np.mean([found[2:] for found in runs[:2]], axis=0)
+        stack, pool = np.mean([found[2:] for found in runs[:N_STACK_SPLITS]], axis=0)
         # A data set on which neither errs says nothing of their ratio.
         ratios.append((np.r_[forest, stack[2]] + 1e-9) / (np.r_[plain, pool[2]] + 1e-9))
     names = [
@@ -263,7 +264,7 @@ def real_labels(args):
         np.max(ratios, axis=0),
     )
     rows = [
-        [name, *(f"{v:.2f}" for v in values)]
+        [name, *(f"{v:.3f}" for v in values)]
         for name, *values in zip(names, *columns, strict=True)
     ]
     write_table(
