@@ -10,11 +10,12 @@ from collections.abc import Callable
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ._utils.arrays import as_finite, blocks, dot
+from ._utils.arrays import as_finite, blocks, dot, ratio
 from ._utils.typing import Bools, Floats, Ints
 from ._utils.validation import check_choice
 from .sets import CredalSet
 from .sets._base import check_credal
+from .sets._intervals import is_plain_intervals
 
 __all__ = ["interval_dominance", "maximality", "maximin"]
 
@@ -160,6 +161,9 @@ def _worst_case(credal: CredalSet, costs: Floats | None) -> Floats:
 
 
 def _undominated(credal: CredalSet, costs: Floats | None) -> Bools:
+    if costs is None and is_plain_intervals(credal):
+        safest = credal.lower.max(axis=1, keepdims=True).repeat(credal.n_classes, 1)
+        return ratio(safest, credal.upper) - 1 <= _TIE
     center = credal.center
     expected = -center if costs is None else dot(center[:, None, :], costs)
     ranked = np.argsort(expected, axis=1, kind="stable")

@@ -6,6 +6,7 @@ from .._utils.arrays import ratio
 from .._utils.typing import Floats, Ints
 from ..sets import CredalSet, ProbabilityIntervals
 from ..sets._base import memoized_search
+from ..sets._intervals import is_plain_intervals
 
 
 def dominance(credal: CredalSet) -> Floats:
@@ -178,7 +179,7 @@ def _dominance(credal: CredalSet) -> Floats:
         return np.full(len(credal), np.inf)
     if credal.n_classes == 2:
         return ratio(credal.lower, credal.upper[:, ::-1]).max(axis=1)
-    if isinstance(credal, ProbabilityIntervals):
+    if is_plain_intervals(credal):
         return ratio(credal.lower, _greatest_of_others(credal.upper)).max(axis=1)
     ranked = _rank(credal)
     if kernel := credal._kernel("dominance"):
@@ -190,6 +191,11 @@ def _dominance(credal: CredalSet) -> Floats:
     # Each row goes through its own pairs of a class and a rival, one in each turn.
     rows, best = np.arange(len(credal)), np.zeros(len(credal))
     place, rival, degree = np.zeros_like(rows), np.ones_like(rows), best + np.inf
+    if isinstance(credal, ProbabilityIntervals):
+        # The leader must meet every rival. One turn is left, to settle its degree.
+        each, rivals = rows.repeat(last - 1), ranked[:, 1:last]
+        ratios = credal._ratios(each, ranked[each, 0], rivals.ravel())
+        rival[:], degree = last, ratios.reshape(rivals.shape).min(axis=1)
     while rows.size:
         pair = ranked[rows, place], ranked[rows, rival]
         degree = credal._pair_ratios(rows, *pair, degree, best[rows])
@@ -226,7 +232,7 @@ def _aleatoric(credal: CredalSet) -> Floats:
 
 def _least_threat(credal: CredalSet) -> Floats:
     """Over classes, the least degree to which the strongest rival dominates them."""
-    if isinstance(credal, ProbabilityIntervals):
+    if is_plain_intervals(credal):
         return ratio(_greatest_of_others(credal.lower), credal.upper).min(axis=1)
     ranked = _rank(credal)
     if kernel := credal._kernel("least_threat"):

@@ -237,6 +237,14 @@ def arcsine_bounds(center: Floats, half_widths: Floats) -> tuple[Floats, Floats]
     return np.minimum(lower, center), np.maximum(upper, center)
 
 
+def is_plain_intervals(credal: CredalSet) -> bool:
+    """Tell if each class's bounds are all that limits the sets, unlike in a subclass.
+
+    One class can then be at its least while another is at its greatest.
+    """
+    return type(credal) is ProbabilityIntervals
+
+
 class LogOddsIntervals(ProbabilityIntervals):
     """Outer bounds on the probabilities, with the exact degrees of dominance.
 
