@@ -69,7 +69,10 @@ def test_memory_follows_the_setting_and_not_the_tensor(rng, credal_set, in_fit):
     with config_context(working_memory=2):
         assert peak_megabytes(model.fit, X, y) < in_fit
         assert (lowered := peak_megabytes(model.predict_uncertainty, X)) < 5
-        assert peak_megabytes(model.predict_credal, X) < 7
+        # The calibrated sets themselves take 3 MiB.
+        assert peak_megabytes(model.predict_credal, X) < (
+            7 if credal_set == "prior" else 10
+        )
     assert peak_megabytes(model.predict_uncertainty, X) > 2 * lowered
 
 

@@ -225,10 +225,11 @@ def test_one_heavy_row_is_one_row_of_evidence(ensemble, weight, routing, frozen)
 
 def test_a_frozen_forests_large_weights_are_no_evidence_either(data):
     X, y, X_new = data
-    model = Forest(5, credal_set="dirichlet", max_samples=0.5, random_state=0)
+    options = {"credal_set": "dirichlet", "smoothing": 1}
+    model = Forest(5, max_samples=0.5, random_state=0, **options)
     expected = model.fit(X, y, np.full(200, 100)).predict_interval(X_new)
     frozen = FrozenEstimator(model.estimator_)
-    found = CredalEnsembleClassifier(frozen, credal_set="dirichlet").fit(X_new, y[:60])
+    found = CredalEnsembleClassifier(frozen, **options).fit(X_new, y[:60])
     # Where weights scale the draws, only the training rows could tell the two apart.
     assert_allclose(
         found.predict_interval(X_new), expected, atol=1e-9 if WEIGHTS_DRAW else 0.1
