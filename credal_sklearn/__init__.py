@@ -54,7 +54,11 @@ def _set_public_paths() -> None:
     modules += [policies, possibility, predictions, scorers, sets]
     for module in [*modules, sys.modules[__name__]]:  # The shortest path wins.
         for name in module.__all__:
-            getattr(module, name).__module__ = module.__name__
+            public = getattr(module, name)
+            public.__module__ = module.__name__
+            # It is a line of the private module. Python drops it itself from 3.13.1 on.
+            if "__firstlineno__" in vars(public):
+                del public.__firstlineno__
 
 
 _set_public_paths()

@@ -64,6 +64,8 @@ def test_imports(path):
         libraries |= {"numba", "llvmlite"}
     elif own not in ("sets", "possibility"):
         libraries |= {"sklearn", "joblib", "narwhals"}
+    if path.name == "database.py":  # It is imported only once a storage is given.
+        libraries.add("sqlalchemy")
     for top, *rest in imported_names(path):
         if top == "credal_sklearn":
             importer = path.relative_to(PACKAGE).as_posix()
