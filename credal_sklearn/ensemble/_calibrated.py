@@ -17,8 +17,9 @@ from ..sets._intervals import NORMAL_QUANTILE, alpha_scale, arcsine_bounds
 from ._held_out import HeldOut
 from ._smoothing import Nodes
 
-# The strengths that smoothing="auto" tries. The first wins if no row is held out.
-_STRENGTHS = (2.0, 0.3, 6.0, 20.0, 60.0, 200.0, 1000.0, 10_000.0)
+# The strengths that smoothing="auto" tries, from the strongest down.
+_STRENGTHS = (10_000.0, 1000.0, 200.0, 60.0, 20.0, 6.0, 2.0, 0.3, 0.05)
+# The "temperature" here multiplies the log-probabilities, so a high one sharpens them.
 # The precisions of the priors on the temperature, around 1, and the biases, around 0.
 _TEMPERATURE_PRECISION, _BIAS_PRECISION = 2.0, 1.0
 # On noise the best temperature is 0 or less, which would reverse the trees' order.
@@ -57,12 +58,15 @@ class _Fit(NamedTuple):
     loss: float
     parameters: Floats  # the temperature, then the biases
     proba: Floats  # (K, n)
+    row_losses: Floats  # (n,): each row's weighted part of the loss
 
 
 def calibrate(held_out: HeldOut, smoothing: float | None, alpha: float) -> Calibrated:
     """Fit the smoothing, the temperature and the biases, and set the widths.
 
-    A ``smoothing`` of None has the strength chosen by the held-out rows' log-loss.
+    A ``smoothing`` of None takes the weakest strength whose log-loss on the held-out
+    rows is within one standard error of the least. Smoothing blurs the order of the
+    surest rows, on which abstention depends and to which the log-loss is nearly blind.
     """
     nodes = held_out.nodes
     smooth = Nodes.smooth_toward_parent if smoothing is None else Nodes.smooth_evenly
@@ -75,10 +79,11 @@ def calibrate(held_out: HeldOut, smoothing: float | None, alpha: float) -> Calib
         means = np.concatenate([np.empty((0, nodes.n_classes)), *parts])
         fit = _fit_temperature(means, held_out, start)
         if best is None or fit.loss < best.loss:
-            best, strength = fit, tried
+            best = fit
+        if fit is best or fit.loss - best.loss <= _standard_error(fit, best):
+            chosen, strength = fit, tried
         start = fit.parameters
-    assert best is not None
-    parameters = best.parameters
+    parameters = chosen.parameters
     temperature = float(parameters[0])
 
     n_trees = nodes.roots.stop
@@ -94,11 +99,18 @@ def calibrate(held_out: HeldOut, smoothing: float | None, alpha: float) -> Calib
         temperature=temperature,
         biases=parameters[1:],
         spread_weight=level * (_SPREAD_FACTOR**2 + few_trees),
-        # A temperature under 1 takes from each leaf's say.
+        # A temperature under 1 flattens the centre, so a leaf's error moves it less.
         leaf_weight=level * (_LEAF_FACTOR**2 + few_trees) * min(temperature, 1) ** 2,
         floor=level * float(floor),
     )
-    return Calibrated(calibration, strength, best.proba.T)
+    return Calibrated(calibration, strength, chosen.proba.T)
+
+
+def _standard_error(fit: _Fit, other: _Fit) -> float:
+    """Estimate that of the difference between two fits' losses on the same rows."""
+    differences = fit.row_losses - other.row_losses
+    mean = differences.sum() / max(len(differences), 1)
+    return float(np.linalg.norm(differences - mean))
 
 
 def predict_center(
@@ -165,8 +177,9 @@ def _fit_temperature(means: Floats, held_out: HeldOut, start: Floats) -> _Fit:
 
     def evaluate(parameters: Floats) -> _Fit:
         log_proba = log_softmax(parameters[0] * logs + parameters[1:, None], axis=0)
-        loss = precision @ (parameters - mode) ** 2 / 2 - weights @ log_proba[cells]
-        return _Fit(float(loss), parameters, np.exp(log_proba))
+        row_losses = -weights * log_proba[cells]
+        loss = precision @ (parameters - mode) ** 2 / 2 + row_losses.sum()
+        return _Fit(float(loss), parameters, np.exp(log_proba), row_losses)
 
     best = evaluate(start)
     while True:

@@ -220,7 +220,8 @@ def test_tiny_tables_give_wide_finite_intervals(y, n_trees, bootstrap):
     model = Forest(n_trees, bootstrap=bootstrap, random_state=0).fit(X, y)
     credal = model.predict_credal(X)
     assert ((credal.lower <= credal.center) & (credal.center <= credal.upper)).all()
-    assert len(set(y)) == 1 or (credal.upper - credal.lower).max(axis=1).min() > 0.5
+    # Jeffreys' 90% interval for three rows of one class is 0.56 to 1.
+    assert len(set(y)) == 1 or (credal.upper - credal.lower).max(axis=1).min() > 0.44
 
 
 def test_sparse_rows_and_gaps(data):
@@ -273,3 +274,13 @@ def test_the_stack_holds_the_truth_too(frozen, rng, small_members):
     held, width = held_and_width(model, X_test, p)
     assert held > 0.8
     assert width < 0.45
+
+
+def test_a_tie_in_log_loss_goes_to_the_weaker_smoothing(rng):
+    """Two clean clusters leave the log-loss nothing to choose by, unlike noise."""
+    y = np.arange(600) % 2
+    X = rng.normal(size=(600, 4))
+    forest = Forest(30, random_state=0)
+    assert forest.fit(X + 4 * y[:, None], y).smoothing_ == 0.05
+    noisy = rng.random(3000) < expit((X := rng.normal(size=(3000, 4)))[:, 0])
+    assert forest.fit(X, noisy).smoothing_ >= 6
