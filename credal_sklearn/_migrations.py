@@ -33,7 +33,7 @@ from .ensemble._walk import layout_of
 from .monitoring import ErrorBudget, ReviewQueue
 from .monitoring._budget.accounts import Terms
 from .monitoring._budget.ids import as_ids
-from .monitoring._budget.ledger import MemoryLedger, select
+from .monitoring._budget.ledger import COLUMNS, RESENT, MemoryLedger, select
 from .monitoring._budget.state import State
 from .monitoring._budget.stores import MemoryStore
 from .policies import Certificate, Conformal, Joint, Policy, Shortlist, Threshold
@@ -289,7 +289,9 @@ def _move_budget_to_store(budget: ErrorBudget) -> None:
     rows = {name: np.array(column) for name, column in stored["columns"].items()}
     has_bin, n_rows = rows.pop("bin") >= 0, len(rows["position"])
     # A retune took the bins from all rows before it, and a marked row never had one.
-    state.retuned_at = int(rows["position"][has_bin].min(initial=account.n_routed))
+    retuned_at = int(rows["position"][has_bin].min(initial=account.n_routed))
+    state.model_starts = sorted({0, retuned_at})
+    rows |= {name: np.zeros(n_rows, COLUMNS[name]) for name in RESENT}
     rows |= {
         "turn": rows["position"],
         "segment": np.full(n_rows, None),
@@ -337,6 +339,7 @@ def _move_budget_to_store(budget: ErrorBudget) -> None:
 
     store = MemoryStore(state, ledger, stored["swept_at"])
     old.update(_store=store.to_stored(), _least_audit=account.least_audit)
+    old.update(_settings=settings, _next_id=None)
 
 
 class StoredPart:

@@ -22,7 +22,7 @@ _MAX_REMEMBERED = 8192
 _NAN = np.uint32(0x7FC00000)
 
 # How rarely fresh rows may look seen, and how rarely they may look doubtful.
-SEEN, DOUBTFUL = 1e-7, 1e-3
+P_VALUE_TO_REFUSE, P_VALUE_TO_WARN = 1e-7, 1e-3
 
 
 class Fingerprints(TypedDict):
@@ -285,7 +285,9 @@ def holds_all(fingerprints: Fingerprints, hashes: Ints) -> bool:
     met = counts[count_remembered(fingerprints, distinct) > 0]
     single, double = np.count_nonzero(met == 1), np.count_nonzero(met == 2)
     missed = single * min(single / (2 * double + 2), 1)
-    return len(met) == len(fingerprints["hashes"]) and missed > -np.log(SEEN)
+    return len(met) == len(fingerprints["hashes"]) and missed > -np.log(
+        P_VALUE_TO_REFUSE
+    )
 
 
 def _repeated_share(counts: Ints) -> float:

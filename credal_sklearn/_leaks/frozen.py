@@ -22,8 +22,8 @@ from .._utils.typing import Data, Estimator, Ints, Labels
 from .._utils.validation import encode_labels, is_text
 from .._utils.wrappers import nesting, pipeline_steps
 from .fingerprints import (
-    DOUBTFUL,
-    SEEN,
+    P_VALUE_TO_REFUSE,
+    P_VALUE_TO_WARN,
     Fingerprints,
     Match,
     hash_for_lookup,
@@ -36,9 +36,9 @@ from .fingerprints import (
 from .leaf_totals import chance_of_close_match, chance_of_exact_match, tally_leaves
 from .trees import count_bag_matches, count_leading_training_rows, holds_training_rows
 
-# A fresh row beside a training row of its label behaves as that row does. Of the hard
-# rows, about half do so if there is one column, and more in a table of few distinct
-# rows.
+# The shares of fresh rows that may pass for training rows in `count_bag_matches`, since
+# one beside a training row of its label behaves as that row does. About half do so if
+# there is one column, and more in a table of few distinct rows.
 _MATCHES_IF_SEEN, _MATCHES_IF_DOUBTFUL = 0.8, 0.7
 # How rarely fresh rows may come suspiciously close to the totals in the leaves.
 _SUSPECT = 1e-4
@@ -95,7 +95,7 @@ def _find_in_neighbors(model: Estimator, X: Data, rows: Ints) -> Leak | None:
     nearest, second = model.kneighbors(take_rows(X, sample), 2)[0].T
     # A distance of 0 is computed with rounding errors.
     n_found = np.count_nonzero(nearest < 1e-4 * second)
-    if binom.sf(n_found - 1, len(sample), _SINGLE_MATCHES_IF_NEW) >= SEEN:
+    if binom.sf(n_found - 1, len(sample), _SINGLE_MATCHES_IF_NEW) >= P_VALUE_TO_REFUSE:
         return None
     finding = (
         f"{n_found} of the {len(sample)} checked are among the frozen "
@@ -110,17 +110,17 @@ def _find_in_fingerprints(model: Estimator, X: Data, rows: Ints) -> Leak | None:
     hashes = hash_for_lookup(fingerprints, X)[rows]
     n_found, n_checked, chance = match_rows(fingerprints, hashes)
     for match in _other_matches(model, X, rows, hashes):
-        if match.chance < min(chance, SEEN):
+        if match.chance < min(chance, P_VALUE_TO_REFUSE):
             n_found, n_checked, chance = match
-    if chance >= SEEN and holds_all(fingerprints, hashes):
+    if chance >= P_VALUE_TO_REFUSE and holds_all(fingerprints, hashes):
         return Leak(f"all of the frozen {name}'s training rows are among them", True)
-    if chance >= DOUBTFUL:
+    if chance >= P_VALUE_TO_WARN:
         return None
     finding = (
         f"the frozen {name} was fitted on {n_found} of the {n_checked} checked, which "
         "its own share of repeated rows does not explain"
     )
-    return Leak(finding, chance < SEEN)
+    return Leak(finding, chance < P_VALUE_TO_REFUSE)
 
 
 def _find_in_trees(
@@ -137,20 +137,20 @@ def _find_in_trees(
     X, truth = take_rows(X, rows), _label_columns(model, y, rows)
     if truth is not None:
         n_matches, n_hard = count_bag_matches(model, X, truth)
-        if binom.sf(n_matches - 1, n_hard, _MATCHES_IF_SEEN) < SEEN:
+        if binom.sf(n_matches - 1, n_hard, _MATCHES_IF_SEEN) < P_VALUE_TO_REFUSE:
             return Leak(finding, True)
-        if binom.sf(n_matches - 1, n_hard, _MATCHES_IF_DOUBTFUL) < DOUBTFUL:
+        if binom.sf(n_matches - 1, n_hard, _MATCHES_IF_DOUBTFUL) < P_VALUE_TO_WARN:
             return Leak(finding.replace("were", "seem to have been"), False)
     truth = np.zeros(len(rows), dtype=int) if truth is None else truth
     if not (tallies := tally_leaves(model, X, truth)):
         return None
-    is_exact = chance_of_exact_match(tallies) < SEEN
+    is_exact = chance_of_exact_match(tallies) < P_VALUE_TO_REFUSE
     chance = 0.0 if is_exact else chance_of_close_match(tallies, truth)
     if chance >= _SUSPECT:
         return None
     # Counts alone cannot tell training rows from a grid like theirs with new labels.
     is_counted = tallies[0].recorded is not None
-    if chance >= SEEN or (
+    if chance >= P_VALUE_TO_REFUSE or (
         is_counted and (_is_repeated_design(X) or (not is_exact and _may_be_grid(X)))
     ):
         return Leak(finding.replace("were", "seem to have been"), False)

@@ -17,6 +17,12 @@ _CLAIM = dict.fromkeys(
     ["statement", "measure", "bound", "class", "segment", "confidence"]
 ) | {"statement": "", "n_rows": None, "n_failures": None, "exact": True}
 _WORDS = {None: "none", "inf": "any"}
+# What a claim's "n_failures" and "n_rows" count, by its measure and if it has a class.
+_COUNTED = {
+    ("risk", False): "answered rows were wrong",
+    ("risk", True): "rows answered as {} were wrong",
+    ("recall", True): "rows that were truly {} were missed",
+}
 _DERIVED = ("promise", "exact", "claims", "caveats")
 
 
@@ -111,7 +117,8 @@ class Certificate(dict[str, Any]):
     def __str__(self) -> str:
         if not self:
             return "{}"
-        lines = [*_workload(self), *_statements(self["claims"]), *_rule(self)]
+        claims = self["claims"]
+        lines = [*_workload(self), *_statements(claims), *_counts(self), *_rule(self)]
         lines += [f"Caveat: {caveat}" for caveat in self["caveats"]]
         return "\n".join([*map(fill, lines), self._verdict(), self._origin()])
 
@@ -143,7 +150,10 @@ class Certificate(dict[str, Any]):
         return "Certificate, not exact: the promise has no proof."
 
     def _origin(self) -> str:
-        return f"credal_sklearn {self['version']}; rows {self['calibration']}"
+        origin = f"credal_sklearn {self['version']}"
+        if self["calibration"] is None:
+            return origin
+        return f"{origin}; checksum of the calibration rows: {self['calibration']}"
 
 
 def library_version() -> str:
@@ -202,6 +212,26 @@ def _workload(entries: Mapping[str, Any]) -> list[str]:
     ]
 
 
+def _counts(entries: Mapping[str, Any]) -> list[str]:
+    """Say what the calibration rows showed of each risk and recall, or what is open."""
+    if entries.get("n_pending"):
+        return [
+            f"Of {entries['n_answered']:,} answers, the first {entries['n_settled']:,} "
+            f"are settled. Audits that still wait for a label: {entries['n_pending']:,}."
+        ]
+    if "workload" not in entries:
+        return []
+    counts = []
+    for claim in entries["claims"]:
+        rows = _COUNTED.get((claim["measure"], claim["class"] is not None))
+        if rows and claim["n_rows"] and claim["n_failures"] is not None:
+            segment = claim["segment"]
+            where = "" if segment is None else f" in segment {quote(segment)}"
+            counted = f"{claim['n_failures']:,} of {claim['n_rows']:,}"
+            counts.append(f"{counted} {rows.format(quote(claim['class']))}{where}")
+    return [f"In calibration, {first_few(counts, '; ')}."] if counts else []
+
+
 def _rule(entries: Mapping[str, Any]) -> list[str]:
     """Name the model, the score and the limits, if there is a workload."""
     if "workload" not in entries:
@@ -219,10 +249,14 @@ def _limits(entries: Mapping[str, Any]) -> list[str]:
     if "threshold" in entries:
         limits = _format_limits(entries, "threshold", "the label ")
         score = entries.get("score") or "score"
-        sentences.append(f"A row is answered up to this {score}: {limits}.")
+        sentences.append(
+            f"A row is answered if its uncertainty ({score}) is at most: {limits}."
+        )
     if "min_proba" in entries:
         limits = _format_limits(entries, "min_proba", "")
-        sentences.append(f"A class is ruled out below this probability: {limits}.")
+        sentences.append(
+            f"A class stays possible for a row if its probability is at least: {limits}."
+        )
     return sentences
 
 

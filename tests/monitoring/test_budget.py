@@ -25,8 +25,8 @@ from credal_sklearn.monitoring import ErrorBudget
 from credal_sklearn.monitoring._budget.bounds import (
     _WEIGHTS,
     STAKES,
+    costs_of_catches,
     crossing,
-    log_losses,
 )
 from credal_sklearn.monitoring._budget.state import to_json
 
@@ -75,7 +75,7 @@ def slow_bound(caught_chances, least, confidence=0.9):
 
 
 def test_the_chance_that_the_bound_ever_fails_by_summing_over_all_draws():
-    losses = log_losses(np.array([0.2]), 0.2)[0]
+    losses = costs_of_catches(np.array([0.2]), 0.2)[0]
     bounds = np.array([crossing(n * losses, 0.2, 0.1) for n in range(900)])
     holds = 1.0 * (np.arange(900) == 0)  # so far, and with this many caught
     for n_errors in range(1, 3000):
@@ -342,6 +342,27 @@ def test_retune_keeps_the_account_and_follows_the_new_score(started):
     answered = ~budget.update(out, RIGHT[out]).route(turned(ROWS)).abstained
     assert answered.mean() > 0.6
     assert np.mean(~RIGHT[answered]) < 0.06
+
+
+def test_a_retune_excuses_one_other_prediction_for_an_id_and_no_more(started):
+    budget, ids = started(), range(200)
+    old, new, other = ROWS[:200], ROWS[200:400], ROWS[400:600]
+    first = budget.route(old, ids)
+    budget.retune(*WARM)
+    for retry in new, old, new:
+        assert_array_equal(budget.route(retry, ids).abstained, first.abstained)
+    with pytest.raises(ValueError, match="routed before with another"):
+        budget.route(other, ids)
+    assert len(budget.retune(*WARM).route(other, ids)) == 200
+    assert budget.certificate_["n_routed"] == 200
+
+
+def test_the_log_says_which_model_scored_each_row(started):
+    budget = started()
+    budget.route(ROWS[:2])
+    budget.retune(*WARM).route(ROWS[2:3])
+    budget.retune(*WARM).retune(*WARM).route(ROWS[3:5])
+    assert budget.log()["model"].tolist() == [0, 0, 1, 3, 3]
 
 
 def test_tied_infinite_and_unfamiliar_rows():

@@ -61,7 +61,8 @@ def test_a_database_routes_as_memory_does_whichever_worker_is_asked(database):
     workers = first, ErrorBudget.open(**database)
     assert workers[1].get_params() == first.get_params() | {"random_state": None}
     for turn, batch in enumerate(np.split(np.arange(2000), 10)):
-        routings = [vars(b.route(rows[batch])) for b in (memory, workers[turn % 2])]
+        pair = memory, workers[turn % 2]
+        routings = [vars(budget.route(rows[batch], batch)) for budget in pair]
         assert_equal(*routings)
         for budget in memory, workers[turn % 3 == 0]:
             budget.update(batch[:-20], y[batch[:-20]]).write_off(
@@ -180,6 +181,51 @@ def test_fit_never_replaces_an_account_and_open_makes_none(database):
     assert budget.certificate_["n_routed"] == 10
 
 
+def test_open_makes_no_file_and_names_the_budgets_that_there_are(tmp_path):
+    storage = f"sqlite:///{tmp_path / 'budget.db'}"
+    with pytest.raises(ValueError, match="no budget named 'default'. Start"):
+        ErrorBudget.open(storage)
+    assert not [*tmp_path.iterdir()]
+    in_memory(storage=storage, name="fraud")
+    with pytest.raises(ValueError, match="no budget named 'default', only 'fraud'"):
+        ErrorBudget.open(storage)
+
+
+def test_an_older_copy_that_was_moved_refuses_the_lost_default_ids(database):
+    budget = in_memory(name=database["name"])
+    older = pickle.dumps(budget)
+    lost = budget.route(ROWS[:500]).ids
+    pickle.loads(older).move_to(database["storage"])
+    worker = ErrorBudget.open(**database)
+    worker.route(ROWS[500:1000])
+    with pytest.raises(ValueError, match="never routed"):
+        worker.update(lost, RIGHT[:500])
+
+
+@pytest.mark.parametrize("restarts", [True, False])
+def test_a_restored_backup_refuses_the_lost_default_ids(tmp_path, restarts):
+    path = tmp_path / "budget.db"
+    budget = in_memory(storage=f"sqlite:///{path}")
+    backup = path.read_bytes()
+    lost = budget.route(ROWS[:500]).ids
+    path.write_bytes(backup)
+    worker = ErrorBudget.open(budget.storage) if restarts else budget
+    worker.route(ROWS[500:1000])
+    with pytest.raises(ValueError, match="never routed"):
+        worker.update(lost, RIGHT[:500])
+
+
+def test_a_changed_setting_reaches_every_worker_and_lasts(database):
+    first = in_memory(**database)
+    other = ErrorBudget.open(**database)
+    first.set_params(audit=0.6, max_unsettled=np.inf).route(ROWS[:10])
+    for worker in other, ErrorBudget.open(**database), first:
+        assert worker.route(ROWS[:100]).label_probability.min() == 0.6
+        assert worker.max_unsettled == np.inf
+    other.set_params(audit=0.55).route(ROWS[:10])
+    assert first.route(ROWS[:100]).label_probability.min() == 0.55
+
+
 def test_a_later_schema_is_refused_by_name(tmp_path):
     budget = in_memory(storage=f"sqlite:///{tmp_path / 'budget.db'}")
     with budget._store.engine.begin() as connection:
@@ -195,7 +241,8 @@ def test_a_budget_moves_with_its_account(database):
     budget.move_to(database["storage"])
     moved = ErrorBudget.open(**database)
     for each in moved, twin:
-        each.update(out := each.pending_ids_, RIGHT[out]).route(ROWS[2000:3000])
+        each.update(out := each.pending_ids_, RIGHT[out])
+        each.route(ROWS[2000:3000], range(2000, 3000))
     assert_equal(snapshot(budget), snapshot(twin))
 
 
@@ -229,6 +276,11 @@ def all_that_shows(budget):
         "postgresql+psycopg://me@127.0.0.1:{}/db?password=hunter2&sslmode=disable",
         "postgresql+psycopg://me:a@hunter2@127.0.0.1:{}/db",
         "postgresql+psycopg:/me:hunter2@127.0.0.1:{}/db",
+        "postgresql+psycopg://me@corp:hunter2@127.0.0.1:{}/db",
+        "postgresql+psycopg://me@127.0.0.1:{}/db?sslpassword=k&password=hunter2",
+        "postgresql+psycopg://me@127.0.0.1:{}/db?password=k&sslpassword=hunter2",
+        "postgresql+psycopg://me@127.0.0.1:{}/db?conninfo=password%3Dhunter2",
+        "host=127.0.0.1 port={} password=hunter2",
     ],
 )
 def test_an_unreachable_server_is_an_error_that_keeps_the_password(url):
@@ -244,12 +296,37 @@ def test_an_unreachable_server_is_an_error_that_keeps_the_password(url):
     assert "hunter2" not in text + all_that_shows(budget)
 
 
+@pytest.mark.parametrize("form", [np.str_, sa.make_url, sa.create_engine])
+def test_a_password_in_the_query_is_hidden_in_every_form(postgres, form):
+    url = sa.make_url(postgres)
+    bare = postgres.replace(f":{url.password}@", "@")
+    storage = form(f"{bare}?password={url.password}")
+    budget = in_memory(storage=storage, name=str(uuid4()))
+    assert len(budget.route(ROWS[:5])) == 5
+    assert url.password not in repr(budget) + estimator_html_repr(budget)
+    assert url.password.encode() not in pickle.dumps(budget)
+    budget._store.engine.dispose()
+
+
+def test_a_connection_that_the_server_dropped_is_replaced(postgres):
+    name = str(uuid4())
+    budget = in_memory(storage=f"{postgres}?application_name={name}", name=name)
+    engine = sa.create_engine(postgres, poolclass=sa.NullPool)
+    drop = sa.text(
+        "SELECT pg_terminate_backend(pid, 5000) FROM pg_stat_activity "
+        "WHERE application_name = :name"
+    )
+    with engine.connect() as connection:
+        assert connection.scalars(drop, {"name": name}).all() == [True]
+    assert len(budget.route(ROWS[:5])) == 5
+
+
 def test_a_stored_budget_has_no_password_until_it_is_given_again(postgres):
     password = sa.make_url(postgres).password
     budget = in_memory(storage=postgres, name=str(uuid4()))
     assert password not in all_that_shows(budget) + str(budget.certificate_)
     loaded = pickle.loads(pickle.dumps(budget))
-    with pytest.raises(OSError, match="password"):
+    with pytest.raises(OSError, match="password.*ErrorBudget.open"):
         loaded.route(ROWS[:5])
     loaded.set_params(storage=postgres).route(ROWS[:5])
     assert budget.certificate_["n_routed"] == 5

@@ -13,8 +13,8 @@ from credal_sklearn.monitoring._budget.bounds import (
     _WEIGHTS,
     BELOW,
     STAKES,
+    costs_of_catches,
     crossing,
-    log_losses,
 )
 
 
@@ -42,7 +42,7 @@ def run(budget, rows, y, size=1000):
 
 
 def test_the_chance_that_the_lower_bound_ever_fails_by_summing_over_all_draws():
-    losses = log_losses(np.array([0.2]), 0.2, BELOW)[0]
+    losses = costs_of_catches(np.array([0.2]), 0.2, BELOW)[0]
     bounds = np.array([crossing(n * losses, 0.2, 0.1, BELOW) for n in range(900)])
     holds = 1.0 * (np.arange(900) == 0)  # so far, and with this many caught
     for n_found in range(1, 3000):

@@ -9,7 +9,7 @@ import numpy as np
 from ..._utils.messages import quote
 from ..._utils.typing import Floats, Ints, Labels
 from ...policies._claims import percent, to_jsonable
-from .bounds import ABOVE, BELOW, STAKES, crossing, log_losses, whole_bounds
+from .bounds import ABOVE, BELOW, STAKES, costs_of_catches, crossing, whole_bounds
 from .ledger import NO_LABEL, Rows
 
 # The kinds of answers that audits count: the wrong ones, and then for each class of
@@ -93,7 +93,7 @@ class Totals:
             )
             np.add.at(totals.n_caught[:, kind], owners, sign)
             np.add.at(totals.estimates[:, kind], owners, sign / chances)
-            losses = log_losses(chances, terms.least_audit, side)
+            losses = costs_of_catches(chances, terms.least_audit, side)
             np.add.at(totals.losses[:, kind], owners, sign * losses)
         totals.find_crossings(terms, totals.n_caught != self.n_caught)
         return totals

@@ -20,7 +20,7 @@ STAKES = np.array([0.01, 0.04, 0.1, 0.2, 0.4, 0.8])
 _WEIGHTS = np.array([0.02, 0.05, 0.2, 0.5, 0.2, 0.03])
 
 
-def log_losses(chances: Floats, least_chance: float, side: int = ABOVE) -> Floats:
+def costs_of_catches(chances: Floats, least_chance: float, side: int = ABOVE) -> Floats:
     """Compute what each catch takes off each stake's log capital: (n, stakes)."""
     return -np.log1p(-side * least_chance * STAKES / chances[:, None])
 
@@ -31,7 +31,8 @@ def crossing(
     """Find the count at which the capital would reach 1 / ``level``."""
     gains = -np.log1p(-side * least_chance * STAKES)
     starts = np.log(_WEIGHTS * level) - losses
-    # The log capital is convex, so Newton's steps from outside never pass the root.
+    # Start at the nearest count where one stake alone reaches it, which lies beyond the
+    # root. The log capital is convex, so Newton's steps from there never pass the root.
     count, step = side * (-side * starts / gains).min(), np.inf
     while abs(step) > 1e-3:
         capitals = np.exp(starts + count * gains)

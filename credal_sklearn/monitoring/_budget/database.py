@@ -17,11 +17,12 @@ import numpy as np
 import sqlalchemy as sa
 from sqlalchemy.schema import CreateTable
 
+from ..._utils.messages import first_few
 from ..._utils.typing import Bools, Ints
 from .ids import ids_from_text, ids_to_text
-from .ledger import COLUMNS, NO_LABEL, Ledger, Rows
+from .ledger import COLUMNS, NO_LABEL, RESENT, Ledger, Rows
 from .state import State, from_json, to_json
-from .stores import without_password
+from .urls import parse_url, without_password
 
 # Raise it when the tables or the state change, and add a step to `_migrations`.
 SCHEMA = 1
@@ -61,7 +62,9 @@ _ROWS = sa.Table(
     *(
         sa.Column(name, sa.LargeBinary if name == "class_scores" else _TYPES[dtype])
         for name, dtype in COLUMNS.items()
+        if name not in RESENT
     ),
+    *(sa.Column(name, _TYPES[COLUMNS[name]], server_default="0") for name in RESENT),
     sa.PrimaryKeyConstraint("budget", "position"),
     sa.UniqueConstraint("id", "budget"),
 )
@@ -87,7 +90,7 @@ _FIND = _COLUMNS.where(
 _FROM_START = _ROWS.c.position >= sa.bindparam("start")
 _READ = _COLUMNS.where(_OWN_ROWS, _FROM_START).order_by(_ROWS.c.position)
 _IS_PENDING = _ROWS.c.audited & (_ROWS.c.truth == NO_LABEL) & ~_ROWS.c.written_off
-_RELABEL = _ROWS.update().where(_OWN_ROWS, _ROWS.c.position == sa.bindparam("place"))
+_CHANGE = _ROWS.update().where(_OWN_ROWS, _ROWS.c.position == sa.bindparam("place"))
 
 _ENGINES: WeakSet[sa.Engine] = WeakSet()
 
@@ -139,10 +142,15 @@ class DatabaseStore:
             SqlLedger(connection, self.name, state).add(ids, rows)
 
     def check_exists(self) -> None:
-        """Refuse a database that has no budgets, without creating any table."""
-        with self._connect() as connection:
-            if not sa.inspect(connection).has_table(_BUDGETS.name):
-                raise self._missing()
+        """Refuse a name that the database lacks, and create no file or table."""
+        url, names = self.engine.url, []
+        is_file = self._is_sqlite and "uri" not in url.query
+        if not is_file or os.path.exists(url.database):
+            with self._connect() as connection:
+                if sa.inspect(connection).has_table(_BUDGETS.name):
+                    names = sorted(connection.scalars(sa.select(_BUDGETS.c.name)))
+        if self.name not in names:
+            raise self._missing(names)
 
     @contextmanager
     def transaction(self, write: bool = True) -> Iterator[tuple[State, Ledger]]:
@@ -191,6 +199,8 @@ class DatabaseStore:
             reason = " ".join(str(getattr(error, "orig", error)).split())
             if password := self.engine.url.password:
                 reason = reason.replace(password, "***")
+            elif "password" in reason:
+                reason += ". A pickled budget has none; give it to ErrorBudget.open"
             problem = OSError(
                 f"{self._describe()} could not be used, after a wait of at most "
                 f"timeout={self.timeout:g} seconds: {reason}. The budget is unchanged, "
@@ -203,25 +213,18 @@ class DatabaseStore:
         raise problem from None
 
     def _describe(self) -> str:
-        return f"The database {without_password(str(self.engine.url))}"
+        return f"The database {without_password(self.engine)}"
 
-    def _missing(self) -> ValueError:
+    def _missing(self, others: Sequence[str] = ()) -> ValueError:
+        only = f", only {first_few([*map(repr, others)])}" if others else ""
         return ValueError(
-            f"{self._describe()} holds no budget named {self.name!r}. Start one with "
-            "ErrorBudget(..., storage=...).fit."
+            f"{self._describe()} holds no budget named {self.name!r}{only}. Start one "
+            "with ErrorBudget(..., storage=...).fit."
         )
 
 
 def _make_engine(storage: Any, timeout: float) -> sa.Engine:
-    try:
-        url = sa.make_url(storage)
-    except (sa.exc.ArgumentError, ValueError):
-        url = None  # The error could quote a part of the password.
-    if (
-        url is None
-        or "@" in (url.host or "")
-        or (url.password is None and "@" in (url.database or "") and url.host)
-    ):
+    if (url := parse_url(storage)) is None:
         raise ValueError(
             'storage must be an SQLAlchemy URL, such as "sqlite:///budget.db", or an '
             'Engine. In a password, write "@" as "%40" and "/" as "%2F".'
@@ -233,7 +236,11 @@ def _make_engine(storage: Any, timeout: float) -> sa.Engine:
             "connect_timeout": ceil(timeout),
             "tcp_user_timeout": ceil(1000 * timeout),
         }
-    return sa.create_engine(url, connect_args=waits, pool_timeout=timeout)
+    # A server drops idle connections, and all of them when it restarts.
+    is_server = url.get_backend_name() != "sqlite"
+    return sa.create_engine(
+        url, connect_args=waits, pool_timeout=timeout, pool_pre_ping=is_server
+    )
 
 
 def _check_database(url: sa.URL) -> None:
@@ -285,18 +292,19 @@ class SqlLedger:
 
     def add(self, ids: list[Hashable], rows: Rows) -> None:
         scores = rows["class_scores"].astype("<f8")
-        columns = {name: rows[name].tolist() for name in COLUMNS} | {
+        columns = {name: rows[name].tolist() for name in COLUMNS if name not in RESENT}
+        columns |= {
             "budget": [self.name] * len(ids),
             "id": ids_to_text(ids),
             "class_scores": [row.tobytes() for row in scores],
         }
         self._execute_many(_ROWS.insert(), columns)
 
-    def relabel(self, rows: Rows) -> None:
-        columns = {name: rows[name].tolist() for name in ("truth", "written_off")}
+    def change(self, rows: Rows, names: Sequence[str]) -> None:
+        columns = {name: rows[name].tolist() for name in names}
         places = rows["position"].tolist()
         self._execute_many(
-            _RELABEL, columns | {"place": places, "owner": [self.name] * len(places)}
+            _CHANGE, columns | {"place": places, "owner": [self.name] * len(places)}
         )
 
     def touch(self, positions: Ints, n_routed: int) -> None:

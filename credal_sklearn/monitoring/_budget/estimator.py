@@ -4,6 +4,7 @@ from collections.abc import Hashable, Iterator, Mapping
 from contextlib import contextmanager
 from copy import copy
 from importlib import import_module
+from itertools import compress
 from math import ceil, inf, log10
 from secrets import randbelow
 from typing import Any, Self
@@ -26,20 +27,22 @@ from .accounts import Terms
 from .ids import as_ids, first_places, id_array, name_ids
 from .inputs import (
     check_one_id_a_row,
+    check_retries,
     find_new_labels,
     find_new_rows,
     read_predictions,
     read_truth,
 )
-from .ledger import Ledger, MemoryLedger, Rows, is_pending, select
+from .ledger import RESENT, Ledger, MemoryLedger, Rows, is_pending, select
 from .routing import Routing, make_log
 from .state import State
-from .stores import MemoryStore, SecretUrl, Store, url_of, without_password
+from .stores import MemoryStore, Store
+from .urls import hide_password, without_password
 
-# The parameters that an account holds for, and those that `open` starts from.
+# The parameters that an account holds for, and those that all its workers share.
 _FIXED = ("risk", "recall", "confidence", "reserve", "name")
 _SETTINGS = ("audit", "reserve", "max_unsettled", "remember")
-# A copy's running numbers start a random multiple of this above the original's.
+# A default id is the row's position, plus a random multiple of this after a jump.
 _ID_STRIDE, _N_STRIDES = 2**32, 2**20
 
 
@@ -118,6 +121,9 @@ class ErrorBudget(VersionedMixin, BaseEstimator):
     even if the reviewer corrects it. A bound is of the whole stream so far, and says
     nothing of one month.
 
+    A change to ``audit``, ``max_unsettled`` or ``remember`` is stored by the next call
+    that writes, and then holds for every worker.
+
     A stored budget with a ``storage`` holds only where that is, without a password.
     Give the password again by ``set_params(storage=...)``, or use `open`.
 
@@ -140,6 +146,7 @@ class ErrorBudget(VersionedMixin, BaseEstimator):
     """
 
     _store: Any
+    _next_id: int | None  # the default id after those that this object has routed
 
     def __init__(
         self,
@@ -169,9 +176,7 @@ class ErrorBudget(VersionedMixin, BaseEstimator):
         self.random_state = random_state
 
     def __setattr__(self, name: str, value: Any) -> None:
-        if name == "storage" and type(value) is str:
-            value = SecretUrl(value)
-        super().__setattr__(name, value)
+        super().__setattr__(name, hide_password(value) if name == "storage" else value)
 
     @classmethod
     def open(
@@ -191,7 +196,7 @@ class ErrorBudget(VersionedMixin, BaseEstimator):
         Returns
         -------
         ErrorBudget
-            Fitted, with the parameters that its account was opened with.
+            Fitted, with the parameters of its account.
         """
         budget = cls(storage=storage, name=name, timeout=timeout)
         store = budget._connect()
@@ -201,8 +206,7 @@ class ErrorBudget(VersionedMixin, BaseEstimator):
         labels = terms.classes[terms.protected].tolist()
         recall = dict(zip(labels, terms.recalls, strict=True)) or None
         budget.set_params(risk=terms.risk, recall=recall, confidence=terms.confidence)
-        settings = {key: inf if v == "inf" else v for key, v in state.settings.items()}
-        return budget.set_params(**settings)._attach(store, terms)
+        return budget.set_params(**_settings_of(state))._attach(store, terms)
 
     @locked
     @atomic_fit
@@ -232,10 +236,10 @@ class ErrorBudget(VersionedMixin, BaseEstimator):
         store = MemoryStore(state, MemoryLedger.empty(len(terms.protected)))
         had_account = "classes_" in vars(self)
         self._attach(store, terms)
+        if not had_account:
+            self._next_id = 0
         if self.storage is not None:
             self._move(store)
-        elif had_account:
-            self._first_id = _random_first_id()
         return self
 
     @locked
@@ -256,7 +260,6 @@ class ErrorBudget(VersionedMixin, BaseEstimator):
             The budget. Audits that are still out count as before.
         """
         with self._transaction() as (state, _):
-            state.settings = state.settings | {"audit": float(self.audit)}
             _steer_by(state, predictions, y)
         return self
 
@@ -271,9 +274,9 @@ class ErrorBudget(VersionedMixin, BaseEstimator):
         ids : array-like of shape (n_rows,), default=None
             A key for each row. A remembered id gets its first result again and is not
             counted twice, so a retry is safe. With another row it is an error, unless
-            a `retune` came between. By default, ids are a running number from 0. That
-            jumps when a budget in memory is loaded or fitted again, so that no label
-            of another copy's row can pass for one of its own.
+            a `retune` came between. By default, ids are a running number from 0. It
+            jumps unless this very object routed the last row, as after loading, so that
+            no label of another copy's row can pass for one of this budget's.
 
         Returns
         -------
@@ -282,7 +285,7 @@ class ErrorBudget(VersionedMixin, BaseEstimator):
         """
         with self._transaction() as (state, ledger):
             rows = read_predictions(predictions, state.terms)
-            start = self._first_id + state.n_routed
+            start = self._first_default_id(state.n_routed)
             keys = (
                 [*range(start, start + len(predictions))]
                 if ids is None
@@ -295,7 +298,11 @@ class ErrorBudget(VersionedMixin, BaseEstimator):
                     f"The running numbers {name_ids(keys, is_known)} are taken by ids "
                     "that were given earlier. Give ids for every batch, or for none."
                 )
-            new = find_new_rows(keys, rows, is_known, known, state.retuned_at)
+            new = find_new_rows(keys, rows, is_known)
+            resent = known
+            if is_known.any():
+                again = list(compress(keys, is_known)), select(rows, is_known)
+                resent = check_retries(*again, known, state.model_starts)
             if len({_score_of(predictions), state.score_name} - {None}) > 1:
                 warn_caller(
                     f"The budget steers by {state.score_name!r}, but the score is "
@@ -309,7 +316,10 @@ class ErrorBudget(VersionedMixin, BaseEstimator):
                 if isinstance(self._store, MemoryStore):
                     self._store.sweep(self.remember, keep=known["position"])
                 ledger.add([keys[place] for place in new], routed)
+            if len(resent["position"]):
+                ledger.change(resent, RESENT)
             ledger.touch(known["position"], state.n_routed)
+        self._next_id = start + len(new)
         if len(new) < len(keys):
             # Put the rows that came again back among the new ones.
             order = np.r_[new, np.flatnonzero(is_known)]
@@ -378,11 +388,11 @@ class ErrorBudget(VersionedMixin, BaseEstimator):
         with self._transaction() as (state, ledger):
             keys = list(dict.fromkeys(as_ids(ids)))
             is_known, known = self._find(keys, state, ledger)
-            is_known[is_known] = ~known["audited"]
-            if is_known.any():
+            if not known["audited"].all():
+                names = name_ids(list(compress(keys, is_known)), ~known["audited"])
                 raise ValueError(
-                    f"The ids {name_ids(keys, is_known)} were not audited, and need no "
-                    "label. Only those in pending_ids_ can be written off."
+                    f"The ids {names} were not audited, and need no label. Only those "
+                    "in pending_ids_ can be written off."
                 )
             if (pending := is_pending(known)).any():
                 before = select(known, pending)
@@ -408,10 +418,12 @@ class ErrorBudget(VersionedMixin, BaseEstimator):
             "segment", "abstained", "audited", "drawn" (either of those two),
             "label_probability", "written_off", and the true label "y" or None. For each
             class of ``recall``, its probability is under ``"proba_"`` and its name.
+            "model" counts the calls of `retune` before the row. Calibrate on the rows
+            of one model only.
         """
         check_number(start, "start", "[0, inf)")
         with self._transaction(write=False) as (state, ledger):
-            return make_log(*ledger.read(start), state.terms)
+            return make_log(*ledger.read(start), state)
 
     @locked
     def forget(self) -> Self:
@@ -500,18 +512,17 @@ class ErrorBudget(VersionedMixin, BaseEstimator):
     def __getstate__(self) -> dict[str, Any]:
         state = dict(super().__getstate__())
         if self.storage is not None:
-            state["storage"] = without_password(url_of(self.storage))
+            state["storage"] = without_password(self.storage)
         if "_store" in state:
             is_in_memory = isinstance(self._store, MemoryStore)
             state["_store"] = self._store.to_stored() if is_in_memory else None
-            state["_connected_to"] = None
+            state["_connected_to"] = state["_next_id"] = None
         return state
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         super().__setstate__(state)
         if vars(self).get("_store") is not None:
             self._store = MemoryStore.from_stored(vars(self)["_store"])
-            self._first_id = _random_first_id()
 
     def _make_terms(self, predictions: Predictions) -> Terms:
         classes, segments = predictions.classes, predictions.segments
@@ -539,8 +550,15 @@ class ErrorBudget(VersionedMixin, BaseEstimator):
         self._started_with = {key: copy(getattr(self, key)) for key in _FIXED}
         self._store = store
         self._connected_to: Any = self.storage, self.timeout
-        self._first_id = 0
+        self._settings = {key: getattr(self, key) for key in _SETTINGS}
+        self._next_id = None
         return self
+
+    def _first_default_id(self, n_routed: int) -> int:
+        """Go on counting, unless another copy of the account may have come between."""
+        if self._next_id is not None and self._next_id % _ID_STRIDE == n_routed:
+            return self._next_id
+        return _ID_STRIDE * (1 + randbelow(_N_STRIDES)) + n_routed
 
     def _connect(self) -> Any:
         check_number(self.timeout, "timeout", "(0, 1e6]")
@@ -569,8 +587,21 @@ class ErrorBudget(VersionedMixin, BaseEstimator):
         target = self.storage, self.timeout
         if self.storage is not None and self._connected_to != target:
             self._store, self._connected_to = self._connect(), target
-        with self._store.transaction(write) as opened:
-            yield opened
+        with self._store.transaction(write) as (state, ledger):
+            if write:
+                self._share_settings(state)
+            yield state, ledger
+        if write:
+            self._settings = _settings_of(state)
+
+    def _share_settings(self, state: State) -> None:
+        """Store what was set on this object, and take what other workers have set."""
+        for key, stored in _settings_of(state).items():
+            if (own := getattr(self, key)) != self._settings[key]:
+                state.settings = state.settings | to_jsonable({key: own})
+            elif own != stored:
+                self._settings[key] = stored
+                setattr(self, key, stored)
 
     @locked
     def _read_state(self) -> State:
@@ -638,5 +669,5 @@ def _score_of(predictions: Predictions) -> str | None:
     return canonical_score_name(name, predictions._on_sets, n_classes)
 
 
-def _random_first_id() -> int:
-    return _ID_STRIDE * (1 + randbelow(_N_STRIDES))
+def _settings_of(state: State) -> dict[str, Any]:
+    return {key: inf if v == "inf" else v for key, v in state.settings.items()}

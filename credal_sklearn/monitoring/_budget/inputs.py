@@ -7,14 +7,14 @@ from typing import Any
 import numpy as np
 
 from ..._utils.messages import first_few, quote, warn_caller
-from ..._utils.typing import Bools, Ints, Labels
+from ..._utils.typing import Bools, Floats, Ints, Labels
 from ..._utils.validation import as_labels, encode_labels, group_segments
 from ...policies._matching import locate_segments
 from ...predictions import Predictions
 from ...predictions._predictions import check_predictions
 from .accounts import Terms
 from .ids import first_places, name_ids
-from .ledger import COLUMNS, NO_LABEL, Rows
+from .ledger import COLUMNS, NO_LABEL, Rows, select
 
 
 def read_predictions(predictions: Predictions, terms: Terms) -> Rows:
@@ -72,13 +72,8 @@ def read_truth(y: Any, classes: Labels, n_rows: int, *, is_warm_start: bool) -> 
     return truth
 
 
-def find_new_rows(
-    ids: list[Hashable], rows: Rows, is_known: Bools, known: Rows, retuned_at: int
-) -> Ints:
-    """Locate the rows that are neither ``known`` nor earlier in the batch.
-
-    An id that comes again must come with the same row, as in a retry.
-    """
+def find_new_rows(ids: list[Hashable], rows: Rows, is_known: Bools) -> Ints:
+    """Locate the rows that are neither known nor earlier in the batch."""
     first = first_places(ids)
     differs = np.zeros(len(ids), dtype=bool)
     for name in "label", "score", "usable", "segment":
@@ -88,16 +83,32 @@ def find_new_rows(
             f"Different rows share the ids {name_ids(ids, differs)}. Give each row a "
             "key of its own."
         )
-    if is_known.any():
-        # A retry's score may be rounded, and after a retune it is the next model's.
-        is_same = np.isclose(known["score"], rows["score"][is_known], 1e-4, 1e-5)
-        is_same &= known["label"] == rows["label"][is_known]
-        # A row that must now be referred would get its old answer.
-        is_same &= known["usable"] == rows["usable"][is_known]
-        is_same &= (known["segment"] == rows["segment"][is_known]) | np.equal(
-            known["segment"], np.array(None)
-        )
-        differs[is_known] = ~is_same & (known["position"] >= retuned_at)
+    return np.flatnonzero(~is_known & (first == np.arange(len(ids))))
+
+
+def check_retries(
+    ids: list[Hashable], rows: Rows, known: Rows, model_starts: list[int]
+) -> Rows:
+    """Refuse ``rows`` that are not the ``known`` rows of their ids, sent again.
+
+    After a retune, the new model may say something else of an old row, but only one
+    thing. The result has the known rows for which it now first does, with what it says.
+    """
+
+    def matches(label: Ints, score: Floats) -> Bools:
+        is_close = np.isclose(score, rows["score"], 1e-4, 1e-5)  # It may be rounded.
+        return is_close & (label == rows["label"])
+
+    model = len(model_starts) - 1
+    # A row that must now be referred would get its old answer.
+    is_same = known["usable"] == rows["usable"]
+    is_same &= matches(known["label"], known["score"])
+    is_resent = known["resent_by"] > 0
+    is_same |= is_resent & matches(known["resent_label"], known["resent_score"])
+    is_excused = (known["position"] < model_starts[-1]) & (known["resent_by"] < model)
+    differs = ~is_same & ~is_excused
+    has_segment = np.not_equal(known["segment"], np.array(None))
+    differs |= has_segment & (known["segment"] != rows["segment"])
     if differs.any():
         raise ValueError(
             f"The ids {name_ids(ids, differs)} were routed before with another label, "
@@ -105,7 +116,8 @@ def find_new_rows(
             "index that restarts in each batch will not do. For a new model, call "
             "retune."
         )
-    return np.flatnonzero(~is_known & (first == np.arange(len(ids))))
+    news = {"resent_label": rows["label"], "resent_score": rows["score"]}
+    return select(known | news | {"resent_by": np.full(len(ids), model)}, ~is_same)
 
 
 def find_new_labels(

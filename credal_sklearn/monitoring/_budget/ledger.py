@@ -1,7 +1,7 @@
 """What became of each routed row: the columns, and a ledger of them in memory."""
 
 import json
-from collections.abc import Hashable
+from collections.abc import Hashable, Sequence
 from itertools import compress, repeat
 from typing import Any, Protocol, Self, TypeAlias
 
@@ -24,7 +24,12 @@ COLUMNS = {
     "answered": np.bool_,
     "audited": np.bool_,
     "written_off": np.bool_,
+    # If the id came again after a retune: from which model, or else 0, and with what.
+    "resent_by": np.int32,
+    "resent_label": np.int32,
+    "resent_score": np.float64,
 }
+RESENT = ("resent_by", "resent_label", "resent_score")
 # Some rows, with an array for each of the COLUMNS.
 Rows: TypeAlias = dict[str, Labels]
 
@@ -56,8 +61,8 @@ class Ledger(Protocol):
     def add(self, ids: list[Hashable], rows: Rows) -> None:
         """Append new rows."""
 
-    def relabel(self, rows: Rows) -> None:
-        """Write the "truth" and "written_off" of known rows."""
+    def change(self, rows: Rows, names: Sequence[str]) -> None:
+        """Write these columns of known rows."""
 
     def touch(self, positions: Ints, n_routed: int) -> None:
         """Note that these rows were still of use after so many had been routed."""
@@ -119,9 +124,9 @@ class MemoryLedger:
         self.ids += ids
         self.slots.update(zip(ids, range(start, end), strict=True))
 
-    def relabel(self, rows: Rows) -> None:
+    def change(self, rows: Rows, names: Sequence[str]) -> None:
         slots = self._slots_of(rows["position"])
-        for name in "truth", "written_off":
+        for name in names:
             self.columns[name][slots] = rows[name]
 
     def touch(self, positions: Ints, n_routed: int) -> None:

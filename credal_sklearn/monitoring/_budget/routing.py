@@ -9,9 +9,9 @@ import numpy as np
 
 from ..._utils.storage import VersionedMixin
 from ..._utils.typing import Bools, Floats, Labels
-from .accounts import Terms
 from .ids import id_array
 from .ledger import Rows, select
+from .state import State
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,8 +62,9 @@ class Routing(VersionedMixin):
         return len(self.ids)
 
 
-def make_log(ids: list[Hashable], rows: Rows, terms: Terms) -> dict[str, Any]:
+def make_log(ids: list[Hashable], rows: Rows, state: State) -> dict[str, Any]:
     """Give the columns of `ErrorBudget.log`."""
+    terms = state.terms
     # Old audits outlive their neighbours, and alone would be no fair sample of them.
     gaps = np.flatnonzero(np.diff(rows["position"]) > 1)
     start = gaps[-1] + 1 if gaps.size else 0
@@ -74,6 +75,7 @@ def make_log(ids: list[Hashable], rows: Rows, terms: Terms) -> dict[str, Any]:
     return {
         "position": rows["position"],
         "id": id_array(ids[start:]),
+        "model": np.searchsorted(state.model_starts, rows["position"], "right") - 1,
         "label": terms.classes[rows["label"]],
         "score": rows["score"],
         "segment": np.array([names[text] for text in rows["segment"]], dtype=object),

@@ -30,6 +30,8 @@ from .steering import Steering
 # By default so many answers, beside a batch, may wait for an audit's label.
 _MAX_WAITING = 100_000
 _N_STRETCHES = 512
+# A segment's accounts are numbered: the risk, and then one for each protected class.
+_RISK, _FIRST_RECALL = 0, 1
 # A class or a segment is too rare if its account needs a longer stream than this, or if
 # the warm start has fewer rows of it than that.
 _LONGEST_STREAM, _FEWEST_ROWS = 1_000_000, 10
@@ -40,7 +42,7 @@ class State:
 
     def __init__(self, terms: Terms, seed: list[int], settings: dict[str, Any]) -> None:
         self.terms, self.seed = terms, seed
-        self.settings = settings  # the parameters that `ErrorBudget.open` starts from
+        self.settings = settings  # the parameters that all workers share
         self.n_routed = self.n_pending = 0
         self.n_answered = self.n_settled = np.zeros(terms.n_segments, dtype=np.int64)
         # The position of the first audit that is still out, or else of the next row.
@@ -52,7 +54,8 @@ class State:
         self.in_flight = np.zeros((terms.n_segments, N_BINS + 1))
         # For each segment, the risk's steering or None, and then one for each recall.
         self.steerings: list[list[Any]] = [[] for _ in range(terms.n_segments)]
-        self.retuned_at = 0
+        # The position from which each model steered: that of `fit`, then each retune's.
+        self.model_starts: list[int] = []
         self.score_name: str | None = None
         self.expected_load = 1.0
         self.min_rows: int | None = None
@@ -65,11 +68,19 @@ class State:
         vars(twin).update(vars(self), steerings=[*map(list, self.steerings)])
         return twin
 
+    @property
+    def retuned_at(self) -> int:
+        """The position of the first row of today's model."""
+        return self.model_starts[-1]
+
     def steer_by(self, rows: Rows, score_name: str | None) -> None:
         """Start each account's steering from labelled rows, and forecast the load."""
         terms, segments = self.terms, self.locate(rows)
-        self.score_name, self.retuned_at = score_name, self.n_routed
-        self.in_flight = np.c_[0 * self.in_flight[:, 1:], self.in_flight.sum(axis=1)]
+        self.score_name = score_name
+        self.model_starts = [*self.model_starts, self.n_routed]
+        # The old scores' bins mean nothing now, so their audits go to the last column.
+        empty_bins = np.zeros((terms.n_segments, N_BINS))
+        self.in_flight = np.c_[empty_bins, self.in_flight.sum(axis=1)]
         answered, needed, problems = 0.0, [], []
         for segment in range(terms.n_segments):
             own = select(rows, segments == segment)
@@ -160,7 +171,7 @@ class State:
                 self.settled = self.settled.plus(terms, own, segments[is_settled], sign)
         self._follow_pending(before, segments, -1)
         self._learn(after, segments)
-        ledger.relabel(after)
+        ledger.change(after, ("truth", "written_off"))
         ledger.touch(after["position"][after["audited"]], self.n_routed)
         if self.frontier in before["position"]:
             rows = ledger.read_until_pending(self.frontier)
@@ -216,16 +227,17 @@ class State:
         return np.array([places.get(name, -1) for name in rows["segment"]], np.intp)
 
     def _outcomes(self, rows: Rows) -> Iterator[tuple[int, Floats, Bools, Bools]]:
-        """Yield each steering's place, scores, outcomes, and the rows that count.
+        """Yield each account's number, scores, outcomes, and the rows that count.
 
         The recalls come first, since the risk is of the rows that they leave.
         """
         truth, label = rows["truth"], rows["label"]
-        for place, column in enumerate(self.terms.protected):
+        for index, column in enumerate(self.terms.protected):
             may_miss = rows["usable"] & (label != column)
-            yield 1 + place, rows["class_scores"][:, place], truth == column, may_miss
+            scores = rows["class_scores"][:, index]
+            yield _FIRST_RECALL + index, scores, truth == column, may_miss
         if self.terms.risk is not None:
-            yield 0, rows["score"], truth != label, rows["usable"]
+            yield _RISK, rows["score"], truth != label, rows["usable"]
 
     def _clock(self, segment: int) -> int:
         """Count the rows that a segment has routed."""
@@ -236,14 +248,14 @@ class State:
         terms, is_open, clock = self.terms, rows["usable"], self._clock(segment)
         old = self.steerings[segment]
         new: list[Any] = [None] * (1 + len(terms.protected))
-        for place, scores, outcomes, counts in self._outcomes(rows):
-            aim = (
-                {"recall": terms.recalls[place - 1]} if place else {"risk": terms.risk}
-            )
+        for account, scores, outcomes, counts in self._outcomes(rows):
+            aim = {"risk": terms.risk}
+            if account != _RISK:
+                aim = {"recall": terms.recalls[account - _FIRST_RECALL]}
             steering = Steering(scores, outcomes, counts, terms.reserve, clock, **aim)
-            steering.forgone = old[place].forgone if old else 0.0
+            steering.forgone = old[account].forgone if old else 0.0
             is_open = is_open & (steering.opens_at_first(scores) | ~counts)
-            new[place] = steering
+            new[account] = steering
         self.steerings[segment] = new
         return is_open
 
@@ -263,38 +275,38 @@ class State:
         """Choose the rows of one segment to answer, and their chances of an audit."""
         is_open = is_allowed = rows["usable"]
         chances = np.full(len(is_open), float(audit))
-        for place, scores, _, counts in self._outcomes(rows):
-            steering = self._copy_steering(segment, place)
-            counts = counts if place else is_open
-            room = self._room(segment, place)
+        for account, scores, _, counts in self._outcomes(rows):
+            steering = self._copy_steering(segment, account)
+            if account == _RISK:  # It is of the rows that the recalls have left open.
+                counts = is_open
+            room = self._room(segment, account)
             opens, probes, chance = steering.decide(scores, counts, room, audit)
             is_open = is_open & (opens | ~counts)
             is_allowed = is_allowed & (opens | probes | ~counts)
             chances[counts] = np.maximum(chances[counts], chance)
         return is_allowed, np.where(is_open, chances, 1.0)
 
-    def _copy_steering(self, segment: int, place: int) -> Steering:
+    def _copy_steering(self, segment: int, account: int) -> Steering:
         """Replace a steering by a copy to change, so that a failed call undoes it."""
         own = self.steerings[segment]
-        own[place] = copy(own[place])
-        return own[place]
+        own[account] = copy(own[account])
+        return own[account]
 
-    def _room(self, segment: int, place: int) -> tuple[float, float]:
+    def _room(self, segment: int, account: int) -> tuple[float, float]:
         """Measure an account's room: its bound's under the line, and its estimate's."""
         terms, known = self.terms, self.known
         bounds, estimates = known.crossings[segment], known.estimates[segment]
-        if terms.risk and not place:
+        if terms.risk and account == _RISK:
             # The audits that are still out are expected to go as forecast.
-            forecast = self.steerings[segment][0].forecast
+            forecast = self.steerings[segment][_RISK].forecast
             in_flight = np.r_[forecast.errors_now, terms.risk] @ self.in_flight[segment]
             allowed = terms.risk * self.n_answered[segment] - in_flight
             return allowed + terms.reserve - bounds[WRONG], allowed - estimates[WRONG]
-        missed = estimates[MISSED][place - 1]
-        n_rows = (
-            missed + estimates[FOUND][place - 1] + known.n_referred[segment, place - 1]
-        )
-        allowed = (1 - terms.recalls[place - 1]) * n_rows
-        return allowed + terms.reserve - bounds[MISSED][place - 1], allowed - missed
+        index = account - _FIRST_RECALL
+        missed = estimates[MISSED][index]
+        n_rows = missed + estimates[FOUND][index] + known.n_referred[segment, index]
+        allowed = (1 - terms.recalls[index]) * n_rows
+        return allowed + terms.reserve - bounds[MISSED][index], allowed - missed
 
     def _learn(self, rows: Rows, segments: Ints) -> None:
         """Show the steerings the labels of rows that today's model sent to a person."""
@@ -305,8 +317,8 @@ class State:
             is_probe = (
                 own["audited"] & (own["chance"] == 1) & (self.settings["audit"] < 1)
             )
-            for place, scores, outcomes, counts in self._outcomes(own):
-                steering = self._copy_steering(segment, place)
+            for account, scores, outcomes, counts in self._outcomes(own):
+                steering = self._copy_steering(segment, account)
                 steering.learn(scores, outcomes, counts, own["turn"], is_probe)
 
     def _follow_pending(self, rows: Rows, segments: Ints, sign: int) -> None:
@@ -317,7 +329,7 @@ class State:
             return
         self.in_flight = self.in_flight.copy()
         for segment, mine in _by_segment(np.where(pending, segments, -1)):
-            bins = self.steerings[segment][0].forecast.bins(rows["score"][mine])
+            bins = self.steerings[segment][_RISK].forecast.bins(rows["score"][mine])
             bins[rows["position"][mine] < self.retuned_at] = N_BINS
             np.add.at(self.in_flight[segment], bins, sign / rows["chance"][mine])
 

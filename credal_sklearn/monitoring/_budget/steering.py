@@ -1,9 +1,12 @@
 """Which rows to answer. Any rule keeps the bounds; this one tries to answer the most.
 
-An account has *faults*: wrong answers for a risk, and missed rows for a recall. A row
-is answered if its chance of a fault is under a *price*. One price for good days and bad
-answers more rows than one rate of faults would. It is the highest price at which the
-forecasts of a long past would have broken even, plus a share of the slack.
+An account has *faults*: wrong answers for a risk, and missed rows for a recall. Its aim
+allows some faults for each answer, or for each row of the class, which thus *earn*
+them. Its *slack* is what it has earned less its faults, and is a debt if negative.
+
+A row is answered if its chance of a fault is under a *price*. One price for good days
+and bad answers more rows than one rate of faults would. It is the highest price at
+which the forecasts of a long past would have broken even, plus a share of the slack.
 """
 
 from copy import copy
@@ -15,6 +18,7 @@ from ..._utils.typing import Bools, Floats, Ints
 from .forecast import N_BINS, RECENT, Forecast, fading
 
 _N_PRICES = 400
+_LEAST_PRICE_DIVISOR = 50  # The least is the rate of faults aimed for, over this.
 _PRICE_STEPS = np.linspace(0, 1, _N_PRICES)
 # In rows routed. Slack is spent slowly, over this many or the whole stream so far,
 # because audits are noisy, and a threshold that swings answers fewer rows. Debts are
@@ -122,7 +126,9 @@ class Steering:
 
     @property
     def _prices(self) -> Floats:
-        return self.forecast.risk / 50 * (50 / self.forecast.risk) ** _PRICE_STEPS
+        """The prices to choose from, evenly in logarithms from near 0 up to 1."""
+        least = self.forecast.risk / _LEAST_PRICE_DIVISOR
+        return least * (_LEAST_PRICE_DIVISOR / self.forecast.risk) ** _PRICE_STEPS
 
     def _income(self, faults: Floats) -> float:
         """Forecast the faults that a row earns whether it is answered or not."""
@@ -159,11 +165,11 @@ class Steering:
         n_prices = _n_within(spent, min(slowly, quickly))
         price = prices[n_prices - 1] if n_prices else 0
         over_aim = np.cumsum(shares * (faults - _MOST_OVER_RISK * risk))
-        n_bins = min(
-            int(np.count_nonzero(faults <= price)),
-            _n_within(over_aim, _MOST_OVER_INCOME * income),
-            _n_within(np.cumsum(shares * (faults - risk)), income + quickly),
-        )
+        net_faults = np.cumsum(shares * (faults - risk))
+        n_under_price = int(np.count_nonzero(faults <= price))
+        n_near_aim = _n_within(over_aim, _MOST_OVER_INCOME * income)
+        n_affordable = _n_within(net_faults, income + quickly)
+        n_bins = min(n_under_price, n_near_aim, n_affordable)
         # Rows within the risk earn slack, so they are answered even in debt.
         return max(n_bins, int(np.count_nonzero(faults <= risk)))
 

@@ -1,6 +1,5 @@
-"""Where a budget is kept: what any store offers, the one in memory, and safe URLs."""
+"""Where a budget is kept: what any store offers, and the one in memory."""
 
-import re
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
 from copy import copy
@@ -9,9 +8,6 @@ from typing import Any, Protocol, Self
 from ..._utils.typing import Ints
 from .ledger import Ledger, MemoryLedger
 from .state import State, from_json, to_json
-
-# Up to the last "@", in case one in the password was not escaped; and in the query.
-_PASSWORDS = r"^(?!sqlite)([^:]*:/*[^:/@]*):.*(?=@)", r"([?&])\w*password=[^&]*&?"
 
 
 class Store(Protocol):
@@ -53,28 +49,3 @@ class MemoryStore:
         """Undo `to_stored`."""
         ledger = MemoryLedger.from_stored(stored)
         return cls(from_json(stored["state"]), ledger, stored["swept_at"])
-
-
-class SecretUrl(str):
-    """A URL whose password shows in no repr, and is left out of any pickle."""
-
-    def __repr__(self) -> str:
-        return repr(without_password(self))
-
-    def __deepcopy__(self, memo: Any) -> Self:  # A clone must still connect.
-        return self
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return str, (without_password(self),)
-
-
-def url_of(storage: Any) -> str:
-    """Give the text of a URL, or of an Engine's."""
-    return str(getattr(storage, "url", storage))
-
-
-def without_password(url: str) -> str:
-    """Strip the password from a URL."""
-    for pattern in _PASSWORDS:
-        url = re.sub(pattern, r"\1", url, flags=re.DOTALL)
-    return url.rstrip("?&")
