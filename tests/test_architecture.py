@@ -64,7 +64,7 @@ def test_imports(path):
         libraries |= {"numba", "llvmlite"}
     elif own not in ("sets", "possibility"):
         libraries |= {"sklearn", "joblib", "narwhals"}
-    if path.name == "database.py":  # It is imported only once a storage is given.
+    if path.name in ("database.py", "urls.py"):  # Only once a storage is given.
         libraries.add("sqlalchemy")
     for top, *rest in imported_names(path):
         if top == "credal_sklearn":

@@ -238,6 +238,25 @@ def test_a_search_scores_the_labels_that_were_given(population, scoring):
     assert model.fit(X, y).estimator_.estimator_.best_score_ == search.best_score_ < 0.5
 
 
+def test_a_searchs_scorer_may_read_the_models_attributes(population):
+    X, y = population[0][:100], 1 + np.arange(100) % 2
+    search = GridSearchCV(
+        MODELS["xgboost"], {"max_depth": [2]}, scoring=lambda m, X, y: m.max_depth, cv=2
+    )
+    assert SelectiveClassifier(search).fit(X, y).estimator_.estimator_.best_score_ == 2
+
+
+def test_training_rows_are_refused_though_each_tree_drew_a_sample(population):
+    X, y = population[0], population[1] == 0
+    booster = lightgbm.LGBMClassifier(subsample=0.6, subsample_freq=1, verbose=-1)
+    model = SelectiveClassifier(
+        FrozenEstimator(booster.fit(X[:2000], y[:2000])), risk=0.3
+    )
+    with pytest.raises(ValueError, match="trees were grown on the calibration rows"):
+        model.fit(X[:2000], y[:2000])
+    assert model.fit(X[2000:4000], y[2000:4000]).certificate_["exact"]
+
+
 def test_a_tuned_threshold_with_a_scorer_is_shown_no_ranks(population):
     X, y, _ = table(population, "xgboost", 2)
     tuned = TunedThresholdClassifierCV(

@@ -71,8 +71,7 @@ def find_leak(
         # An ensemble may have shown its members an array in place of a data frame.
         warnings.filterwarnings("ignore", "X has feature names")
         leaks = [
-            _find_in_part(part, X_part, y, rows)
-            for part, X_part in frozen_parts(model, X, is_frozen)
+            _find_in_part(*part, rows) for part in frozen_parts(model, X, y, is_frozen)
         ]
     return max(filter(None, leaks), key=lambda leak: leak.is_certain, default=None)
 
@@ -211,16 +210,30 @@ def _grew_on_all(model: Estimator, X: Data, y: Labels | None, rows: Ints) -> boo
 
 
 def frozen_parts(
-    model: Estimator, X: Data, is_frozen: bool = False
-) -> Iterator[tuple[Estimator, Data]]:
-    """Yield each fitted estimator under a ``FrozenEstimator``, with X as it sees it."""
+    model: Estimator, X: Data, y: Labels | None = None, is_frozen: bool = False
+) -> Iterator[tuple[Estimator, Data, Labels | None]]:
+    """Yield each estimator under a ``FrozenEstimator``, with the X and y it sees."""
     if isinstance(model, FrozenEstimator):
-        yield from frozen_parts(model.estimator, X, True)
+        yield from frozen_parts(model.estimator, X, y, True)
     elif is_frozen or _may_hold_frozen_part(model):
         if is_frozen:
-            yield model, X
+            yield model, X, y
         for part, X_part in _parts(model, X):
-            yield from frozen_parts(part, X_part, is_frozen)
+            yield from frozen_parts(
+                part, X_part, _labels_for(part, model, y), is_frozen
+            )
+
+
+def _labels_for(part: Estimator, whole: Estimator, y: Labels | None) -> Labels | None:
+    """Encode the labels, if ``whole`` showed its part codes, as ensembles do."""
+    if y is None or not (hasattr(part, "classes_") and hasattr(whole, "classes_")):
+        return y
+    codes = _label_columns(whole, y, np.arange(len(y)))
+    if codes is None or np.array_equal(part.classes_, whole.classes_):
+        return y
+    if isinstance(whole, OneVsRestClassifier) and len(whole.classes_) > 2:
+        return (codes == whole.estimators_.index(part)).astype(int)
+    return codes if np.array_equal(part.classes_, range(len(whole.classes_))) else y
 
 
 def _may_hold_frozen_part(model: Estimator) -> bool:

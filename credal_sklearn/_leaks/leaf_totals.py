@@ -30,9 +30,11 @@ from .trees import first_nodes
 _MAX_TREES = 48
 # So many leaves are compared at most, and their noise is estimated on so many rows.
 _MAX_LEAVES, _MAX_ROWS = 1200, 4000
-# Patterns of misses count less if their variance is under these multiples of one
-# leaf's. The small one sees more, unless each tree drew its own sample of the rows.
-_RIDGES = (0.5, 10.0)
+# Patterns of misses count less if their variance is under this multiple of one leaf's.
+_RIDGE = 0.5
+# A tree that drew its own sample of the rows misses by that sample's noise too. The
+# patterns that many trees share, with at least this variance, stand out from that.
+_SHARED_VARIANCE = 3.0
 
 
 class Tally(NamedTuple):
@@ -96,14 +98,16 @@ def chance_of_close_match(tallies: list[Tally], truth: Ints) -> float:
     )
     variances, axes = np.linalg.eigh(by_row.T @ by_row * (n_rows / len(sample)))
     chances = [1.0]
-    for ridge in _RIDGES:
-        length = ((total @ axes) ** 2 / (variances + ridge)).sum()
+    is_shared = variances >= _SHARED_VARIANCE
+    tests = 1 / (variances + _RIDGE), is_shared / variances.clip(_SHARED_VARIANCE)
+    for factors in tests:
+        length = (total @ axes) ** 2 @ factors
         # A split that keeps the classes' shares has no noise along an axis for each.
-        weights = (variances / (variances + ridge))[: -len(np.unique(truth))].clip(0)
+        weights = (variances * factors)[: -len(np.unique(truth))].clip(0)
         # Where leaves are pure, only rounding is left, and the mean is under 1.
         if (mean := weights.sum()) >= 1:
             scale = weights @ weights / mean
-            chances.append(len(_RIDGES) * chi2.cdf(length / scale, mean / scale))
+            chances.append(len(tests) * chi2.cdf(length / scale, mean / scale))
     return float(min(chances))
 
 

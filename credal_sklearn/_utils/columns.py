@@ -38,16 +38,27 @@ _MAX_CODES = 30
 # Text is a stray among numbers, or dates, if they have this many values to each of its.
 _VALUES_TO_A_STRAY = 10
 _GAP_WORDS = {"na", "n/a", "nan", "nat", "null", "none", "missing", "unknown", "<na>"}
+_CURRENCY = r"[A-Z]{0,3}[$\xa2-\xa5\u0e3f\u20a0-\u20c0]"
 _FORMATTED_NUMBER = re.compile(
-    r"[-+\u2212(]?\s?([$€£¥₹]|[A-Z]{3} )?\s?-?"
+    rf"[-+\u2212(]?\s?({_CURRENCY}|[A-Z]{{3}} )?\s?-?"
     r"(\d{1,3}([,.'\s]\d{2,3})+|\d+)([.,]\d+)?"
-    r"\s?([$€£¥₹%]|(?P<unit>[A-Za-z]{1,4}))?[-)]?"
+    rf"\s?({_CURRENCY}|%|(?P<unit>°?[^\W\d_]{{1,4}}|(?<=\s)[^\W\d_]+))?[-)]?"
+)
+# A duration as pandas or Python prints it, and in ISO 8601.
+_PRINTED_DURATION = re.compile(
+    r"(?=\S)((?P<days>-?\d+) days?,? ?)?"
+    r"(\+?(?P<hours>\d+):(?P<minutes>[0-5]\d)(:(?P<seconds>[0-5]\d(\.\d+)?))?)?"
+)
+_ISO_DURATION = re.compile(
+    r"P(?=\S*[DHMS])((?P<days>-?\d+)D)?"
+    r"(T((?P<hours>\d+)H)?((?P<minutes>\d+)M)?((?P<seconds>\d+(\.\d+)?)S)?)?"
 )
 _ISO_MONTH = re.compile(r"\d{4}-\d\d")
 _MONTH_NAME = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
 _FORMATTED_DATE = re.compile(
-    r"(\d{1,4}([-/.])\d{1,2}\2\d{2,4}(?![.\d])|\d{4}-?[QW]\d\d?|\d{1,2}/\d{4}"
-    rf"|([a-z]+,? )?(\d\d?[- ])?{_MONTH_NAME}[- ]\d+)([, T].*)?",
+    r"(\d{1,4}([-/.])\d{1,2}\2\d{2,4}(?![.\d])|\d{4}[- ]?[QW]\d\d?"
+    r"|\d{1,2}/\d{4}|(19|20)\d\d/[01]\d|\d\d?:\d\d(:\d\d)? ?[AP]M"
+    rf"|([a-z]+,? )?(\d\d?[- ])?{_MONTH_NAME}[- ]\d+|\d\d?{_MONTH_NAME}\d+)([, T/].*)?",
     re.IGNORECASE,
 )
 # What a CSV reader turns into booleans, if a batch holds nothing else.
@@ -215,10 +226,12 @@ def _unit_of(cell: Any) -> str | None:
 
 
 def as_time(cell: Any) -> datetime | timedelta | None:
-    """Convert a time or its ISO text; a time of day becomes the time since midnight."""
+    """Convert a time or its text; a time of day becomes the time since midnight."""
     if not isinstance(cell, date | time | timedelta | np.datetime64 | np.timedelta64):
         text = str(cell).strip()  # pandas' periods print as ISO text
         text = f"{text}-01" if _ISO_MONTH.fullmatch(text) else text
+        if match := _PRINTED_DURATION.fullmatch(text) or _ISO_DURATION.fullmatch(text):
+            return timedelta(**{k: float(v) for k, v in match.groupdict("0").items()})
         if text[4:5] != "-" and text[2:3] != ":" and text[8:9] != "T":
             return None  # Python would also read "12" and "20200101".
         try:

@@ -18,6 +18,9 @@ _MIN_EVENNESS = 0.99
 _MIN_ORDER = 0.94
 # Random whole numbers that would repeat so often on average fail to once in 1,000.
 _MIN_EXPECTED_REPEATS = 7
+# With fewer distinct values, an uneven column is more likely a count of something else.
+_MIN_STEPS = 20
+_YEARS = 1990, 2100
 _UNIX_SECONDS = 1e9, 2.2e9  # from 2001 to 2039
 
 
@@ -33,10 +36,16 @@ def is_counter(values: Floats) -> bool:
         return False
     if _are_timestamps(values):
         return True
-    if len(np.unique(values)) < 3 or not is_even(values):
+    if _are_years_in_order(values):
+        return True
+    if len(steps := np.diff(np.unique(values))) < 2:
         return False
     order = np.corrcoef(rankdata(values), np.arange(len(values)))[0, 1]
-    return bool(abs(order) >= _MIN_ORDER or _never_repeats(values))
+    is_in_order = bool(abs(order) >= _MIN_ORDER)
+    if is_even(values):
+        return is_in_order or _never_repeats(values)
+    # Days with ever more rows, or numbers that jump now and then, still count by ones.
+    return is_in_order and len(steps) >= _MIN_STEPS and bool(np.median(steps) == 1)
 
 
 def is_even(values: Floats) -> bool:
@@ -69,6 +78,12 @@ def _are_timestamps(values: Floats) -> bool:
             months = values // unit % 100
             return bool(((months >= 1) & (months <= 12)).all())
     return False
+
+
+def _are_years_in_order(values: Floats) -> bool:
+    """Recognise calendar years, of which a table may hold only one or two."""
+    are_years = (_YEARS[0] <= values) & (values <= _YEARS[1]) & (values % 1 == 0)
+    return bool(are_years.all() and (np.diff(values) >= 0).all())
 
 
 def _never_repeats(values: Floats) -> bool:

@@ -16,6 +16,7 @@ from sklearn.utils.metadata_routing import (
 from sklearn.utils.validation import has_fit_parameter
 
 from .rows import count_rows, take_rows
+from .series import as_series
 from .typing import Estimator, Floats, Ints
 from .validation import check_weights
 
@@ -34,8 +35,9 @@ class Metadata:
         """Select some rows' metadata; parameters that are not per row stay whole."""
 
         def select(value: Any) -> Any:
+            is_column = as_series(value) is not None  # pyarrow's have no shape.
             shape = getattr(value, "shape", ())
-            is_sequence = isinstance(value, list | tuple) or shape
+            is_sequence = isinstance(value, list | tuple) or shape or is_column
             per_row = is_sequence and count_rows(value) == self.n_rows
             return take_rows(value, rows) if per_row else value
 

@@ -90,6 +90,15 @@ class ConsecutiveLabels(ClassifierMixin, BaseEstimator):
         return self.estimator_.predict_proba(X)
 
 
+class _FittedView(ConsecutiveLabels):
+    """What a scorer is handed, which may also read the model's own attributes."""
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_") or name == "estimator":
+            raise AttributeError(name)
+        return getattr(self.estimator, name)
+
+
 class GivenLabelsScorer:
     """Score a model that was shown ranks, as if it had been shown ``classes``."""
 
@@ -100,7 +109,7 @@ class GivenLabelsScorer:
     def __call__(
         self, model: Estimator, X: Data, ranks: Any, sample_weight: Any = None
     ) -> Any:
-        given = ConsecutiveLabels(model)
+        given = _FittedView(model)
         given.estimator_, given.classes_ = model, self.classes[model.classes_]
         weighted = {} if sample_weight is None else {"sample_weight": sample_weight}
         scorer = check_scoring(given, self.scoring)

@@ -2,10 +2,14 @@
 
 from collections.abc import Iterator
 from copy import deepcopy
+from functools import partial
+from inspect import getclosurevars, signature
+from types import FunctionType
 from typing import Any
 
 import numpy as np
 from sklearn.base import BaseEstimator, clone
+from sklearn.ensemble import BaggingClassifier
 from sklearn.feature_selection import RFE
 from sklearn.frozen import FrozenEstimator
 from sklearn.multiclass import OneVsOneClassifier, OneVsRestClassifier
@@ -86,7 +90,7 @@ def classifier_inputs(model: Estimator, X: Data) -> Iterator[Data]:
         parts = [pair.estimator for pair in step.calibrated_classifiers_]
     elif "named_estimators_" in state:
         parts = [part for part in step.named_estimators_.values() if part != "drop"]
-    elif isinstance(step, OneVsRestClassifier | OneVsOneClassifier):
+    elif _members_see_all_columns(step):
         parts = step.estimators_[:1]
     else:  # An ensemble's estimator_ is only a template.
         is_wrapper = "estimator_" in state and "estimators_" not in state
@@ -95,6 +99,14 @@ def classifier_inputs(model: Estimator, X: Data) -> Iterator[Data]:
         yield X
     for part in parts:
         yield from classifier_inputs(part, X)
+
+
+def _members_see_all_columns(model: Estimator) -> bool:
+    """Tell if a model fits copies of one classifier, each on the columns of X."""
+    if not isinstance(model, BaggingClassifier):
+        return isinstance(model, OneVsRestClassifier | OneVsOneClassifier)
+    all_columns = range(model.n_features_in_)
+    return all(np.array_equal(c, all_columns) for c in model.estimators_features_)
 
 
 def nesting(model: Estimator) -> list[Estimator]:
@@ -157,13 +169,24 @@ def own_copies(*parts: Any) -> tuple[tuple[Any, ...], list[str]]:
 
     Also give a caveat, for a certificate, if they cannot be copied.
     """
+    values = list(_nested_values(parts, set()))
+    caveats = [
+        f"The function {function.__name__} reads the model {name!r} from outside, so a "
+        "later change to it would go unnoticed. Give it the model as an argument, by "
+        "functools.partial."
+        for function in values
+        if isinstance(function, FunctionType)
+        for name, value in _outside_values(function).items()
+        if hasattr(type(value), "fit")
+    ]
     try:
         # FrozenEstimator passes on its model's __deepcopy__, as CatBoost has one, and
         # would come out as that model, no longer frozen.
         memo: dict[int, Any] = {}
-        for frozen in _frozen_within(parts, set()):
-            memo[id(frozen)] = FrozenEstimator(deepcopy(frozen.estimator, memo))
-        return deepcopy(parts, memo), []
+        for value in values:
+            if isinstance(value, FrozenEstimator):
+                memo[id(value)] = FrozenEstimator(deepcopy(value.estimator, memo))
+        return deepcopy(parts, memo), caveats
     except TypeError as error:  # such as for an open session of ONNX Runtime
         return parts, [
             f"The model could not be copied ({error}), so a later change to it would "
@@ -171,13 +194,33 @@ def own_copies(*parts: Any) -> tuple[tuple[Any, ...], list[str]]:
         ]
 
 
-def _frozen_within(value: Any, seen: set[int]) -> Iterator[FrozenEstimator]:
-    """Yield each ``FrozenEstimator`` in nested estimators, the innermost first."""
-    if id(value) in seen or not isinstance(value, BaseEstimator | list | tuple | dict):
+def _nested_values(value: Any, seen: set[int]) -> Iterator[Any]:
+    """Yield the estimators and functions within a value, the innermost first."""
+    if id(value) in seen:
+        return
+    if isinstance(value, BaseEstimator):
+        items = [*vars(value).values()]
+    elif isinstance(value, partial):
+        items = [value.func, *value.args, *value.keywords.values()]
+    elif isinstance(value, FunctionType):  # It may call the user's other functions.
+        items = [
+            item
+            for item in _outside_values(value).values()
+            if isinstance(item, FunctionType) and item.__module__ == value.__module__
+        ]
+    elif isinstance(value, list | tuple | dict):
+        items = [*(value.values() if isinstance(value, dict) else value)]
+    else:
         return
     seen.add(id(value))
-    items = vars(value) if isinstance(value, BaseEstimator) else value
-    for item in items.values() if isinstance(items, dict) else items:
-        yield from _frozen_within(item, seen)
-    if isinstance(value, FrozenEstimator):
-        yield value
+    for item in items:
+        yield from _nested_values(item, seen)
+    yield value
+
+
+def _outside_values(function: FunctionType) -> dict[str, Any]:
+    """Find the variables and defaults that a function shares with all its copies."""
+    variables = getclosurevars(function)
+    parameters = signature(function).parameters
+    defaults = {name: parameter.default for name, parameter in parameters.items()}
+    return {**variables.globals, **variables.nonlocals, **defaults}

@@ -217,7 +217,7 @@ def _counts(entries: Mapping[str, Any]) -> list[str]:
     if entries.get("n_pending"):
         return [
             f"Of {entries['n_answered']:,} answers, the first {entries['n_settled']:,} "
-            f"are settled. Audits that still wait for a label: {entries['n_pending']:,}."
+            f"are settled. Audits that wait for a label: {entries['n_pending']:,}."
         ]
     if "workload" not in entries:
         return []
@@ -255,7 +255,7 @@ def _limits(entries: Mapping[str, Any]) -> list[str]:
     if "min_proba" in entries:
         limits = _format_limits(entries, "min_proba", "")
         sentences.append(
-            f"A class stays possible for a row if its probability is at least: {limits}."
+            f"A class is not ruled out if its probability is at least: {limits}."
         )
     return sentences
 

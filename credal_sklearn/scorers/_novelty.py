@@ -70,7 +70,7 @@ class NoveltyScorer(BaseScorer):
         if forest.boxes is None:
             used = check_weights(sample.metadata.weights, len(sample.y)) > 0
             parts = frozen_parts(self.estimator_, sample.X)
-            is_frozen = any(part is forest.ensemble for part, _ in parts)
+            is_frozen = any(part is forest.ensemble for part, *_ in parts)
             self._boxes, _, _ = box_training_rows(forest.ensemble, X, used, is_frozen)
         super()._learn(sample)
 

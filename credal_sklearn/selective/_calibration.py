@@ -250,7 +250,7 @@ def _find_copies(
     if not any(counts[1:]) and (X := _without_ids(fitted.model, sample.X)) is not None:
         counts = count_made_copies(X, sample.y, splits)
     for whole in fitted.model, fitted.scorer:
-        for part, X in frozen_parts(whole, sample.X):
+        for part, X, _ in frozen_parts(whole, sample.X):
             if not counts.of_training and (memory := fingerprints_of(part)):
                 found = count_made_copies(X, sample.y, [(rows[:0], rows)], memory)
                 counts = found if found.of_training else counts

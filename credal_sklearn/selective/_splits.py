@@ -68,12 +68,13 @@ class Sizing:
         """
         shares = [least]
         for demand in self.demands:
-            counts = self.count(demand)
+            counts = most = self.count(demand)
             if known is not None and demand.column is not None:
-                counts = (
-                    self.count(demand, known) * len(self.truth) / max(len(known), 1)
-                )
-            counts = counts[_MAX_HOLDOUT * counts >= demand.rows_needed(0)]
+                seen = self.count(demand, known).clip(1)
+                scale = len(self.truth) / max(len(known), 1)
+                # A count may be low by chance. Its root has a standard error of 1/2.
+                counts, most = scale * seen, scale * (np.sqrt(seen) + 1.5) ** 2
+            counts = counts[_MAX_HOLDOUT * most >= demand.rows_needed(0)]
             shares += (demand.rows_needed(_SPARE_FAILURES) / counts).tolist()
         return min(max(shares), _MAX_HOLDOUT)
 

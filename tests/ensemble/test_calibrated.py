@@ -284,3 +284,15 @@ def test_a_tie_in_log_loss_goes_to_the_weaker_smoothing(rng):
     assert forest.fit(X + 4 * y[:, None], y).smoothing_ == 0.05
     noisy = rng.random(3000) < expit((X := rng.normal(size=(3000, 4)))[:, 0])
     assert forest.fit(X, noisy).smoothing_ >= 6
+
+
+def test_a_trained_models_intervals_hold_for_a_rare_class(rng):
+    X = rng.normal(size=(8000, 5))
+    truth = expit(1.5 * X[:, 0] - 5)
+    y = rng.random(8000) < truth
+    trained = HistGradientBoostingClassifier().fit(X[:3000], y[:3000])
+    stack = CredalStackingClassifier([("a", FrozenEstimator(trained))], random_state=0)
+    lower, upper = (
+        stack.fit(X[3000:6000], y[3000:6000]).predict_interval(X[6000:])[:, 1].T
+    )
+    assert np.mean((lower <= truth[6000:]) & (truth[6000:] <= upper)) > 0.8

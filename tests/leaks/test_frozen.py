@@ -1,11 +1,17 @@
-"""Training rows of frozen models that are neither forests nor gradient boosters."""
+"""Training rows of frozen models other than plain forests and gradient boosters."""
 
 import numpy as np
 import pytest
 from sklearn.base import clone
 from sklearn.datasets import make_classification
-from sklearn.ensemble import AdaBoostClassifier
+from sklearn.ensemble import (
+    AdaBoostClassifier,
+    HistGradientBoostingClassifier,
+    StackingClassifier,
+    VotingClassifier,
+)
 from sklearn.frozen import FrozenEstimator
+from sklearn.multiclass import OneVsRestClassifier
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
@@ -36,3 +42,22 @@ def test_fresh_rows_pass_however_often_they_repeat(model, n_levels):
     y = X.sum(axis=1) + rng.normal(0, n_levels / 3, 600) > 1.5 * (n_levels - 1)
     frozen = FrozenEstimator(clone(model).fit(X[:300], y[:300]))
     assert find_leak(frozen, X[300:], y[300:]) is None
+
+
+@pytest.mark.parametrize("labels", [["no", "yes"], [1, 2], ["a", "b", "c"], [0, 1, 2]])
+@pytest.mark.parametrize(
+    "wrap",
+    [
+        lambda member: VotingClassifier([("a", member)], voting="soft"),
+        lambda member: StackingClassifier([("a", member)], cv=2),
+        OneVsRestClassifier,
+    ],
+)
+def test_members_that_were_shown_codes_know_their_training_rows(wrap, labels):
+    X, codes = make_classification(
+        1200, 8, n_informative=4, n_classes=len(labels), flip_y=0.2, random_state=0
+    )
+    y = np.array(labels)[codes]
+    model = wrap(HistGradientBoostingClassifier(max_iter=10)).fit(X[:600], y[:600])
+    assert find_leak(model, X[:600], y[:600], is_frozen=True).is_certain
+    assert find_leak(model, X[600:], y[600:], is_frozen=True) is None

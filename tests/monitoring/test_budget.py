@@ -357,6 +357,14 @@ def test_a_retune_excuses_one_other_prediction_for_an_id_and_no_more(started):
     assert budget.certificate_["n_routed"] == 200
 
 
+def test_the_printed_certificate_says_how_many_audits_are_out():
+    budget = in_memory()
+    n_audited = budget.route(ROWS[:500]).audited.sum()
+    text = " ".join(str(budget.certificate_).split())
+    assert f"Audits that wait for a label: {n_audited}." in text
+    assert "None" not in text
+
+
 def test_the_log_says_which_model_scored_each_row(started):
     budget = started()
     budget.route(ROWS[:2])

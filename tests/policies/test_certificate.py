@@ -151,3 +151,14 @@ def test_a_users_odd_attributes_void_it_only_when_edited(edit):
     assert policy.certificate_["exact"]
     edit(policy)
     assert not policy.certificate_["exact"]
+
+
+def test_the_text_says_what_calibration_counted():
+    certificate = Joint([Recall({2: 0.8}), Risk(0.2)]).fit(LOGGED, Y).certificate_
+    recall, risk = (
+        f"{c['n_failures']} of {c['n_rows']:,}" for c in certificate["claims"]
+    )
+    assert (
+        f"In calibration, {recall} rows that were truly 2 were missed; {risk} answered "
+        "rows were wrong."
+    ) in " ".join(str(certificate).split())

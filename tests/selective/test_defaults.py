@@ -2,9 +2,11 @@
 
 import json
 import threading
+from functools import partial
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
 from numpy.testing import assert_array_equal
 from scipy.special import expit
@@ -43,6 +45,45 @@ def test_a_fitted_model_owns_all_that_it_certified(population):
     for part in scaler, model, scorer, regions:
         part.fit(-X[:300], y[:300])
     assert_array_equal(selective.predict(X[3000:]), before)
+
+
+def test_a_function_that_reads_a_model_from_outside_has_no_proof(population):
+    X, y = population
+    regions = KMeans(2, random_state=0).fit(X[:500])
+
+    def locate(model, X):
+        return model.predict(X)
+
+    def closure(X):
+        return locate(regions, X)
+
+    def caveats(segment_by):
+        model = SelectiveClassifier(GaussianNB(), risk=0.3, segment_by=segment_by)
+        return model.fit(X, y).certificate_["caveats"]
+
+    for function in closure, lambda X: closure(X), lambda X, m=regions: m.predict(X):
+        (caveat,) = caveats(function)
+        assert "from outside" in caveat
+    assert not caveats(partial(locate, regions))
+
+
+def test_a_low_count_by_chance_does_not_shrink_the_holdout(rng):
+    X = rng.normal(size=(2400, 2))
+    y = np.where(np.argsort(np.argsort(-X[:, 0])) < 80, "sick", "well")
+    for seed in range(20):
+        model = SelectiveClassifier(
+            GaussianNB(), policy=Recall({"sick": 0.95}), random_state=seed
+        )
+        assert model.fit(X, y, groups=np.arange(2400)).decide(X).abstained.mean() < 0.5
+
+
+@pytest.mark.parametrize("hold", [pa.array, lambda v: pa.chunked_array([v])])
+def test_groups_from_pyarrow_are_those_from_numpy(population, hold):
+    X, y = population
+    groups = np.arange(len(y)) // 2
+    model = SelectiveClassifier(GaussianNB(), risk=0.3, random_state=0)
+    expected = model.fit(X, y, groups=groups).certificate_
+    assert model.fit(X, y, groups=hold(groups)).certificate_ == expected
 
 
 def test_a_model_that_cannot_be_copied_has_no_proof(population):
@@ -114,7 +155,9 @@ def test_a_certificate_and_a_rule_say_what_is_handed_over(population):
     text = " ".join(str(certificate).split())
     assert text.startswith(f"Of the 3,000 calibration rows, {share:.1%} were answered")
     assert "The model is GaussianNB." in text
-    assert f"total_predictive: {model.threshold_[0]:.4g} in segment 1" in text
+    assert (
+        f"(total_predictive) is at most: {model.threshold_[0]:.4g} in segment 1" in text
+    )
     assert certificate._repr_html_().startswith("<div><p>Of the 3,000")
     rule = model.fitted_policy_.to_dict()
     assert rule["segment_by"] == "shop"

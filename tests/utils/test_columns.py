@@ -115,6 +115,23 @@ def test_dates_durations_and_times_of_day(hold):
     assert_array_equal(encode(table), [[86400, 4, 0, 120, 5400, 5405], [np.nan] * 6])
 
 
+@pytest.mark.parametrize(
+    "spell", [str, pd.Timedelta.isoformat, lambda span: str(span.to_pytimedelta())]
+)
+def test_durations_as_text_give_their_seconds(spell):
+    seconds = [0, 59.5, 25_091, 86_400, 200_000, -3600]
+    texts = [spell(pd.Timedelta(seconds=value)) for value in seconds]
+    assert_array_equal(encode(pd.DataFrame({"wait": texts}))[:, 0], seconds)
+
+
+@pytest.mark.parametrize(
+    "form", ["R$ {:,}", "₩{:,}", "US${}", "{} zł", "{}°C", "{} months"]
+)
+def test_amounts_in_any_currency_or_unit_are_refused(form):
+    with pytest.raises(ValueError, match="'amount' holds text .* formatted number"):
+        TableEncoder().fit(pd.DataFrame({"amount": [*map(form.format, AMOUNTS)]}))
+
+
 def test_dates_with_an_unknown_order_are_refused():
     days = pd.date_range("2020", periods=80).strftime("%m/%d/%Y")
     with pytest.raises(ValueError, match="'day' holds text such as .* ISO text"):

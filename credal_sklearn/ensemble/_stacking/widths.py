@@ -27,7 +27,7 @@ from .members import leaf_size
 
 _N_TREES = 50
 # The half-width, in root mean square gaps between the pool and the forest.
-_GAP_FACTOR = 1.25
+_GAP_FACTOR = 1.15
 
 
 class Widening(TypedDict):
@@ -67,7 +67,8 @@ def fit_widening(
     own, other = pooled[ours][cells], second[cells]
     # Doubtful rows count most: sure ones differ little, and get little of the width.
     mass = weights[rows] * own * (1 - own)
-    gap = mass @ (_arcsine(own) - _arcsine(other)) ** 2 / (mass.sum() or 1)
+    # `widen` scales the gap by each row's doubt, so here it is per unit of doubt.
+    gap = mass @ (_arcsine(own) - _arcsine(other)) ** 2 / (mass @ _doubt(own) or 1)
     return Widening(floor=calibrated.calibration["floor"], gap=_GAP_FACTOR**2 * gap)
 
 
@@ -81,7 +82,7 @@ def widen(
     center, shares = credal.center, weights / (weights.sum() or 1)
     angles = _arcsine(np.exp(scores))
     squares = dot((angles - dot(angles, shares)[..., None]) ** 2, shares)
-    squares += widening["floor"] + widening["gap"] * 2 * np.sqrt(center * (1 - center))
+    squares += widening["floor"] + widening["gap"] * _doubt(center)
     own = (_arcsine(credal.upper) - _arcsine(credal.lower)) / 2
     bounds = arcsine_bounds(center, np.sqrt(own**2 + alpha_scale(alpha) * squares))
     return ProbabilityIntervals._from_checked(*bounds, center)
@@ -114,6 +115,11 @@ def _ranks(column: Column) -> Floats:
             return np.unique(names, return_inverse=True)[1].astype(np.float32)
         values = np.where(is_number, names, np.nan).astype(float)
     return rankdata(values, "dense", nan_policy="omit").astype(np.float32)
+
+
+def _doubt(proba: Floats) -> Floats:
+    """Give 1 for a probability of 1/2, and less toward 0 and 1."""
+    return 2 * np.sqrt(proba * (1 - proba))
 
 
 def _arcsine(proba: Floats) -> Floats:

@@ -8,7 +8,7 @@ from scipy import sparse
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.compose import make_column_transformer
 from sklearn.dummy import DummyClassifier
-from sklearn.ensemble import VotingClassifier
+from sklearn.ensemble import BaggingClassifier, VotingClassifier
 from sklearn.feature_selection import SelectKBest
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import TunedThresholdClassifierCV
@@ -45,8 +45,15 @@ COUNTERS = {
     "day number": np.arange(600) // 40,
     "batches": [f"batch {k // 40}" for k in range(600)],
     "time elapsed": DAYS - DAYS[0],
+    "months with a slash": DAYS.strftime("%Y/%m"),
+    "quarters": DAYS.strftime("%Y Q") + DAYS.quarter.astype(str),
+    "days with ever more rows": np.round(200 * np.linspace(0, 1, 600) ** (1 / 3)),
+    "one jump": np.arange(600) + 5000 * (np.arange(600) > 100),
+    "yymmdd": DAYS.strftime("%y%m%d").astype(int),
+    "years": 2020 + np.arange(600) // 200,
 }
-NEED_ORDER = ["day number", "batches", "time elapsed"]
+NEED_ORDER = ["day number", "batches", "time elapsed", "days with ever more rows"]
+NEED_ORDER += ["one jump", "yymmdd", "years"]
 
 
 @pytest.mark.parametrize("name", COUNTERS)
@@ -145,3 +152,5 @@ def test_steps_that_multiply_or_name_the_columns(rng):
         assert used_columns(model, X).tolist() == expected
     model = make_pipeline(SelectKBest(k=1), DummyClassifier()).fit(X, y)
     assert used_columns(model, sparse.csr_array(X)).tolist() == [2]
+    bagging = BaggingClassifier(make_pipeline(keep(0, 2), LogisticRegression()), 2)
+    assert used_columns(bagging.fit(X, y), X).tolist() == [0, 2]
