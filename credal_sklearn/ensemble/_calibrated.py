@@ -64,9 +64,9 @@ class _Fit(NamedTuple):
 def calibrate(held_out: HeldOut, smoothing: float | None, alpha: float) -> Calibrated:
     """Fit the smoothing, the temperature and the biases, and set the widths.
 
-    A ``smoothing`` of None takes the weakest strength whose log-loss on the held-out
-    rows is within one standard error of the least. Smoothing blurs the order of the
-    surest rows, on which abstention depends and to which the log-loss is nearly blind.
+    A ``smoothing`` of None has the strength chosen by the held-out rows' log-loss. A
+    tie goes to the weaker: smoothing blurs the order of the surest rows, on which
+    abstention depends and to which the log-loss is nearly blind.
     """
     nodes = held_out.nodes
     smooth = Nodes.smooth_toward_parent if smoothing is None else Nodes.smooth_evenly
@@ -80,7 +80,7 @@ def calibrate(held_out: HeldOut, smoothing: float | None, alpha: float) -> Calib
         fit = _fit_temperature(means, held_out, start)
         if best is None or fit.loss < best.loss:
             best = fit
-        if fit is best or fit.loss - best.loss <= _standard_error(fit, best):
+        if fit is best or _is_as_good(fit, best):
             chosen, strength = fit, tried
         start = fit.parameters
     parameters = chosen.parameters
@@ -106,11 +106,16 @@ def calibrate(held_out: HeldOut, smoothing: float | None, alpha: float) -> Calib
     return Calibrated(calibration, strength, chosen.proba.T)
 
 
-def _standard_error(fit: _Fit, other: _Fit) -> float:
-    """Estimate that of the difference between two fits' losses on the same rows."""
-    differences = fit.row_losses - other.row_losses
+def _is_as_good(fit: _Fit, best: _Fit) -> bool:
+    """Tell if a fit's loss is within half a standard error of the best one's.
+
+    With a temperature under 1 it is no rival: its leaves are overconfident, and to
+    flatten them afterwards would also narrow the intervals.
+    """
+    differences = fit.row_losses - best.row_losses
     mean = differences.sum() / max(len(differences), 1)
-    return float(np.linalg.norm(differences - mean))
+    standard_error = np.linalg.norm(differences - mean)
+    return bool(fit.parameters[0] >= 1 and fit.loss - best.loss <= standard_error / 2)
 
 
 def predict_center(
