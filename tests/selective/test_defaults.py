@@ -10,6 +10,7 @@ import pyarrow as pa
 import pytest
 from numpy.testing import assert_array_equal
 from scipy.special import expit
+from scipy.stats import norm
 from sklearn.cluster import KMeans
 from sklearn.datasets import make_blobs
 from sklearn.ensemble import RandomForestClassifier
@@ -65,6 +66,7 @@ def test_a_function_that_reads_a_model_from_outside_has_no_proof(population):
         (caveat,) = caveats(function)
         assert "from outside" in caveat
     assert not caveats(partial(locate, regions))
+    assert not caveats(lambda X: norm.cdf(X[:, 0]) > 0.5)  # It has a fit, too.
 
 
 def test_a_low_count_by_chance_does_not_shrink_the_holdout(rng):
