@@ -265,7 +265,7 @@ _STEPS = {2: _to_format_2, 3: _to_format_3, 4: _to_format_4}
 
 def _name_set_in_use(model: BaseCredalEnsemble) -> None:
     """Tell the kind of set by its tables: the parameters may have changed since fit."""
-    model._calibration, model.credal_set_ = None, "prior"
+    model._calibration, model._voters, model.credal_set_ = None, None, "prior"
     if model.likelihoods_ is None:
         is_possibilistic = model.credal_set == "possibilistic"
         model.credal_set_ = "possibilistic" if is_possibilistic else "dirichlet"

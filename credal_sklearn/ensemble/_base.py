@@ -49,6 +49,13 @@ from ._leaves import (
     smooth,
 )
 from ._novelty import contamination_share, learn_novelty, novelty_of
+from ._voting import (
+    Voter,
+    calibrate_voters,
+    find_voters_leaves,
+    is_vote_of_forests,
+    predict_mean_sets,
+)
 from ._walk import find_leaves, read_trees
 
 # Log-losses are added up as whole multiples of this, so that the sum does not depend
@@ -77,6 +84,7 @@ class BaseCredalEnsemble(BaseCredalClassifier):
     novelty_scale_: Any
     _leaves: LeafTable | None
     _calibration: Calibration | None
+    _voters: list[Voter] | None
     _leaf_probas: Floats | None
     _leaf_bounds: Floats | None
     _boxes: Boxes | None
@@ -161,7 +169,8 @@ class BaseCredalEnsemble(BaseCredalClassifier):
 
     def _check_members(self, ensemble: Estimator) -> None:
         check_ensemble(ensemble)
-        if self.credal_set not in ("auto", "prior"):
+        is_vote = self.credal_set == "calibrated" and is_vote_of_forests(ensemble)
+        if self.credal_set not in ("auto", "prior") and not is_vote:
             require_leaves(ensemble, f"credal_set={self.credal_set!r}")
         if self.novelty is not None:
             require_leaves(ensemble, "novelty")
@@ -171,15 +180,25 @@ class BaseCredalEnsemble(BaseCredalClassifier):
         ensemble = unfreeze(self.estimator_)
         self.credal_set_ = self.credal_set
         if self.credal_set == "auto":
-            is_calibrated = self.delta is None and has_leaves(ensemble)
+            has_trees = has_leaves(ensemble) or is_vote_of_forests(ensemble)
+            is_calibrated = self.delta is None and has_trees
             self.credal_set_ = "calibrated" if is_calibrated else "prior"
         self._delta = _DEFAULT_DELTA if self.delta is None else float(self.delta)
         self._leaves = self._leaf_probas = self._leaf_bounds = self._boxes = None
-        self._calibration = self.smoothing_ = self.likelihoods_ = None
+        self._calibration = self._voters = self.smoothing_ = self.likelihoods_ = None
         self.novelty_threshold_ = self.novelty_scale_ = None
 
         smoothing = None if isinstance(self.smoothing, str) else float(self.smoothing)
-        if self.credal_set_ == "calibrated":
+        if self.credal_set_ == "calibrated" and not has_leaves(ensemble):
+            self._voters = calibrate_voters(
+                self.estimator_,
+                X,
+                y,
+                self._known_only(y, weights),
+                smoothing,
+                self.alpha,
+            )
+        elif self.credal_set_ == "calibrated":
             self._leaves = LeafTable(layout=read_trees(ensemble).layout, evidence=None)
             held_out = hold_out(self.estimator_, X, y, self._known_only(y, weights))
             self._calibration, self.smoothing_, _ = calibrate(
@@ -265,12 +284,16 @@ class BaseCredalEnsemble(BaseCredalClassifier):
         return table, np.arange(len(table)).reshape(members.shape[:2])
 
     def _summarize_sets(self, X: Data) -> Arrays:
+        if self._voters is not None:
+            return find_voters_leaves(unfreeze(self.estimator_), self._voters, X)
         members = self._members(X)
         if self._boxes is None:
             return (members,)
         return members, novelty_of(unfreeze(self.estimator_), self._boxes, X, members)
 
     def _build_sets(self, *arrays: NDArray[Any]) -> CredalSet:
+        if self._voters is not None:
+            return predict_mean_sets(self._voters, arrays)
         members, *novelty = arrays
         credal = self._sets_without_novelty(members)
         if not novelty:
@@ -309,7 +332,9 @@ class BaseCredalEnsemble(BaseCredalClassifier):
 
     def _row_bytes(self) -> int:
         n_members, n_classes = len(self.estimator_.estimators_), len(self.classes_)
-        is_tensor = self._leaves is None
+        if self._voters is not None:
+            n_members = sum(len(f.estimators_) for f in self.estimator_.estimators_)
+        is_tensor = self._leaves is None and self._voters is None
         per_member = BYTES_PER_TREE + 24 * n_classes * is_tensor
         return n_members * per_member + 160 * n_classes
 

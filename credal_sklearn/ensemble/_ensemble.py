@@ -22,7 +22,8 @@ class CredalEnsembleClassifier(BaseCredalEnsemble):
     ----------
     estimator : estimator, default=None
         A ``RandomForestClassifier`` (the default), ``ExtraTreesClassifier``,
-        ``BaggingClassifier`` or soft ``VotingClassifier``, whose weights multiply the
+        ``BaggingClassifier`` or soft ``VotingClassifier``. A vote among forests gets
+        the mean of their calibrated sets; in any other, its weights multiply the
         likelihoods. One that is already trained goes in as ``FrozenEstimator(model)``;
         `fit` then only learns the sets, from its training rows or from new ones. For
         ``novelty``, give it the training rows. Trees without out-of-bag rows are
@@ -45,8 +46,8 @@ class CredalEnsembleClassifier(BaseCredalEnsemble):
           strength ``n_classes * smoothing``.
         - "possibilistic": each leaf's bounds are the ``alpha``-cut of its likelihood,
           and ``smoothing`` is not used.
-        - "auto": "prior" if ``delta`` is given or the members are not trees, and
-          otherwise "calibrated".
+        - "auto": "prior" if ``delta`` is given or the members are not trees or forests,
+          and otherwise "calibrated".
     delta : float, default=None
         For "prior": from 1, a single distribution, to ``inf``, the members' convex
         hull. None is 2.

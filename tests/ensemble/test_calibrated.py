@@ -14,6 +14,7 @@ from sklearn.ensemble import (
     ExtraTreesClassifier,
     HistGradientBoostingClassifier,
     RandomForestClassifier,
+    VotingClassifier,
 )
 from sklearn.frozen import FrozenEstimator
 from sklearn.metrics import log_loss
@@ -296,3 +297,30 @@ def test_a_trained_models_intervals_hold_for_a_rare_class(rng):
         stack.fit(X[3000:6000], y[3000:6000]).predict_interval(X[6000:])[:, 1].T
     )
     assert np.mean((lower <= truth[6000:]) & (truth[6000:] <= upper)) > 0.8
+
+
+@pytest.mark.parametrize("rows", ["its own fit", "training rows", "new rows"])
+def test_a_vote_among_forests_holds_the_truth(rows, rng):
+    X = rng.normal(size=(1500, 4))
+    truth = expit(1.5 * X[:, 0] + X[:, 1])
+    y = np.where(rng.random(1500) < truth, "yes", "no")
+    members = [("a", RandomForestClassifier(40)), ("b", ExtraTreesClassifier(40))]
+    vote = VotingClassifier([*members, ("c", "drop")], voting="soft", weights=[2, 1, 5])
+    vote.set_params(a__random_state=0, b__random_state=0)
+    if rows != "its own fit":
+        vote = FrozenEstimator(vote.fit(X[:500], y[:500]))
+    given = slice(500, 1000) if rows == "new rows" else slice(500)
+    model = CredalEnsembleClassifier(vote).fit(X[given], y[given])
+    lower, upper = model.predict_interval(X[1000:])[:, 1].T
+    assert model.credal_set_ == "calibrated"
+    assert np.mean((lower <= truth[1000:]) & (truth[1000:] <= upper)) > 0.85
+    assert np.mean(upper - lower) < 0.6
+    alone = [
+        CredalEnsembleClassifier(FrozenEstimator(forest)).fit(
+            X[given], (y[given] == "yes") * 1
+        )
+        for forest in model.estimator_.estimators_
+    ]
+    first, second = (forest.predict_proba(X[1000:]) for forest in alone)
+    loaded = pickle.loads(pickle.dumps(model))
+    assert_allclose(loaded.predict_proba(X[1000:]), (2 * first + second) / 3)
