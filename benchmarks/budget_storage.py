@@ -6,7 +6,7 @@ For PostgreSQL too, run it under .ci/with-postgres.
 import multiprocessing
 import os
 from contextlib import contextmanager
-from itertools import count
+from itertools import count, islice, product
 from tempfile import TemporaryDirectory
 from time import perf_counter
 from uuid import uuid4
@@ -31,15 +31,28 @@ BARE = sa.Table(
     sa.Column("score", sa.Double),
     sa.Column("abstained", sa.Boolean),
 )
+SERVER = os.environ.get("CREDAL_SKLEARN_POSTGRES")
+KINDS = ["SQLite", "PostgreSQL"] if SERVER else ["SQLite"]
 
 
 @contextmanager
-def databases():
-    with TemporaryDirectory() as folder:
-        urls = {"SQLite": f"sqlite:///{folder}/budget.db"}
-        if postgres := os.environ.get("CREDAL_SKLEARN_POSTGRES"):
-            urls["PostgreSQL"] = postgres
-        yield urls
+def new_database(kind):
+    """The URL of an empty database, which is removed afterwards."""
+    if kind == "SQLite":
+        with TemporaryDirectory() as folder:
+            yield f"sqlite:///{folder}/budget.db"
+        return
+    server = sa.create_engine(
+        SERVER, isolation_level="AUTOCOMMIT", poolclass=sa.NullPool
+    )
+    name = f"benchmark_{uuid4().hex}"
+    with server.connect() as connection:
+        connection.exec_driver_sql(f"CREATE DATABASE {name}")
+    try:
+        yield server.url.set(database=name).render_as_string(hide_password=False)
+    finally:
+        with server.connect() as connection:
+            connection.exec_driver_sql(f"DROP DATABASE {name} WITH (FORCE)")
 
 
 def start(url):
@@ -71,41 +84,34 @@ def bare_insert(engine, ids):
 
 
 def cost(args):
-    """Time `route` beside a bare insert, as the log grows; they take turns."""
+    """Time `route` beside a bare insert, and on a long log beside a short one.
+
+    The three take turns, so that a change in the machine's load falls on all alike.
+    """
     lengths, rows = (2000, 20_000) if args.quick else (100_000, 1_000_000), []
-    with databases() as urls:
-        for name, url in urls.items():
-            budget, engine, numbers = start(url), sa.create_engine(url), count()
-            BARE.create(engine)
-
-            def take(n_rows, numbers=numbers):
-                return [next(numbers) for _ in range(n_rows)]
-
-            times = {}
-            for length in lengths:
+    for kind in KINDS:
+        with new_database(kind) as short_url, new_database(kind) as long_url:
+            budgets, numbers = [start(short_url), start(long_url)], count()
+            for budget, length in zip(budgets, lengths, strict=True):
                 while budget.certificate_["n_routed"] < length:
-                    serve(budget, take(min(20_000, length)))
-                for size, turns in (1, 300), (1000, 15):
-                    batches = [take(size) for _ in range(turns)]
-                    pairs = [
-                        (serve(budget, b), bare_insert(engine, b)) for b in batches
+                    serve(budget, list(islice(numbers, min(20_000, length))))
+            engine = sa.create_engine(short_url)
+            BARE.create(engine)
+            for size, turns in (1, 300), (1000, 25):
+                batches = [list(islice(numbers, size)) for _ in range(turns)]
+                times = [
+                    [
+                        *(serve(budget, ids) for budget in budgets),
+                        bare_insert(engine, ids),
                     ]
-                    times[length, size] = np.median(pairs, axis=0)
-            for size in 1, 1000:
-                (short, bare), (long, later_bare) = (times[n, size] for n in lengths)
-                figures = f"{1000 * short:.1f}", f"{short / bare:.1f}"
-                growth = (
-                    f"{long / short:.2f}",
-                    f"{long / later_bare / (short / bare):.2f}",
-                )
-                rows.append([name, f"{size:,}", *figures, *growth])
-            BARE.drop(engine)
+                    for ids in batches
+                ]
+                short, long, bare = np.median(times, axis=0)
+                ratios = f"{short / bare:.1f}", f"{long / short:.2f}"
+                rows.append([kind, f"{size:,}", f"{1000 * short:.1f}", *ratios])
             engine.dispose()
     header = ["`route`", "rows", "ms", "over a bare insert"]
-    header += [
-        "with a million rows in the log, over 100,000",
-        "the same, each over its bare insert",
-    ]
+    header += ["with a million rows in the log, over 100,000"]
     write_table(args, "budget_storage", header, rows)
 
 
@@ -119,10 +125,8 @@ def work(url, name, batches, barrier):
 def workers(args):
     """Rows a second, routed and updated, by several processes on one account."""
     context, rows = multiprocessing.get_context("fork"), []
-    with databases() as urls:
-        for (name, url), size in (
-            (pair, s) for pair in urls.items() for s in (1, 1000)
-        ):
+    for kind, size in product(KINDS, (1, 1000)):
+        with new_database(kind) as url:
             n_rows, rates = size * (16 if args.quick else 48 if size > 1 else 800), []
             for n_workers in 1, 2, 8:
                 budget, barrier = start(url), context.Barrier(n_workers + 1)
@@ -143,7 +147,7 @@ def workers(args):
                 if budget.certificate_["n_routed"] != n_rows:
                     raise RuntimeError("Some rows were not counted exactly once.")
                 rates.append(f"{float(f'{rate:.2g}'):,.0f}")
-            rows.append([name, f"{size:,}", *rates])
+            rows.append([kind, f"{size:,}", *rates])
     header = ["rows a second", "rows in a call", "1 worker", "2", "8"]
     write_table(args, "budget_workers", header, rows)
 
