@@ -26,6 +26,7 @@ class _Costs(NamedTuple):
 _COSTS = {
     "trees": _Costs(5, 60e-9, 80e-6),
     "boxes": _Costs(3, 2e-9),
+    "intervals": _Costs(2, 20e-9),
     "bounds": _Costs(10, 25e-9),
     "ratios": _Costs(9, 10e-9, 2e-6),
 }

@@ -10,6 +10,7 @@ from typing import NamedTuple, TypedDict
 import numpy as np
 from scipy.special import log_softmax
 
+from .._compiled import kernels
 from .._utils.arrays import blocks, mix_rows, sum_moments
 from .._utils.typing import Floats, Ints
 from ..sets import ProbabilityIntervals
@@ -134,29 +135,32 @@ def predict_sets(calibration: Calibration, leaves: Ints) -> ProbabilityIntervals
     """Build the intervals of rows that reach these (n, M) leaves."""
     lower, upper, center = np.empty((3, len(leaves), len(calibration["biases"])))
     for rows in blocks(len(leaves), 8 * center.shape[1]):  # They stay in the cache.
-        center[rows], half_widths = _center_and_half_widths(calibration, leaves[rows])
-        lower[rows], upper[rows] = arcsine_bounds(center[rows], half_widths)
+        moments = sum_moments(calibration["table"], leaves[rows])
+        moments /= leaves.shape[1]
+        center[rows] = part = _recalibrate(calibration, moments[0, :, :-1])
+        half_widths = _half_widths(calibration, moments, part)
+        lower[rows], upper[rows] = arcsine_bounds(part, half_widths)
     return ProbabilityIntervals._from_checked(lower, upper, center)
 
 
-def _center_and_half_widths(
-    calibration: Calibration, leaves: Ints
-) -> tuple[Floats, Floats]:
-    """Compute the (n, K) centres, and their half-widths on the scale arcsin √p."""
-    moments = sum_moments(calibration["table"], leaves)
-    moments /= leaves.shape[1]
-    means, row_weight = moments[0, :, :-1].copy(), moments[0, :, -1:]
-    center, temperature = _recalibrate(calibration, means), calibration["temperature"]
+def _half_widths(calibration: Calibration, moments: Floats, center: Floats) -> Floats:
+    """Compute the (n, K) half-widths on the scale arcsin √p.
 
+    ``moments`` has the trees' mean of the table's rows, and that of their squares.
+    """
+    temperature, floor = calibration["temperature"], calibration["floor"]
+    spread, leaf = calibration["spread_weight"], calibration["leaf_weight"]
+    if compiled := kernels("intervals", *center.shape):
+        constants = temperature, spread, leaf, floor, _OFFSET
+        return compiled.half_widths(moments, center, *constants)
+    means, row_weight = moments[0, :, :-1].copy(), moments[0, :, -1:]
     # The trees' variance, carried to their log-odds, through the temperature, and back
     # from the centre's log-odds to the scale arcsin √p.
     variance = np.maximum(moments[1, :, :-1] - means * means, 0)
     variance *= (temperature / (means * (1 - means) + _OFFSET)) ** 2
     variance *= center * (1 - center) / 4
-    squares = calibration["spread_weight"] * variance + calibration["floor"]
     # Trees may all agree on a leaf of n rows, whose share still has the variance 1/4n.
-    squares += calibration["leaf_weight"] / 4 * row_weight
-    return center, np.sqrt(squares)
+    return np.sqrt(spread * variance + floor + leaf / 4 * row_weight)
 
 
 def _recalibrate(calibration: Calibration, means: Floats) -> Floats:

@@ -2,10 +2,11 @@
 
 import numpy as np
 
+from .._compiled import kernels
 from .._utils.arrays import ratio
 from .._utils.typing import Floats, Ints
 from ..sets import CredalSet, ProbabilityIntervals
-from ..sets._base import memoized_search
+from ..sets._base import check_credal, memoized_search
 from ..sets._intervals import is_plain_intervals
 
 
@@ -180,6 +181,8 @@ def _dominance(credal: CredalSet) -> Floats:
     if credal.n_classes == 2:
         return ratio(credal.lower, credal.upper[:, ::-1]).max(axis=1)
     if is_plain_intervals(credal):
+        if compiled := kernels("intervals", *credal.lower.shape):
+            return compiled.dominance(credal.lower, credal.upper)
         return ratio(credal.lower, _greatest_of_others(credal.upper)).max(axis=1)
     ranked = _rank(credal)
     if kernel := credal._kernel("dominance"):
@@ -213,8 +216,8 @@ def _dominance(credal: CredalSet) -> Floats:
     return best
 
 
-@memoized_search
 def _total(credal: CredalSet) -> Floats:
+    check_credal(credal)
     if credal.n_classes == 2:
         return credal.upper.min(axis=1)
     return 1 / (1 + _dominance(credal))

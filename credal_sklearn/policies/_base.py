@@ -185,7 +185,9 @@ class Policy(VersionedMixin, BaseEstimator):
             A row's decision does not depend on the other rows.
         """
         segments = self._check_and_locate(predictions)
-        columns, abstained, lists = self.apply_rule(predictions, segments.clip(0))
+        columns, abstained, lists = self.apply_rule(
+            predictions, np.maximum(segments, 0)
+        )
         abstained, is_barred = as_flags(abstained, "abstained"), segments < 0
         if predictions.must_refer is not None:
             is_barred |= predictions.must_refer

@@ -33,9 +33,10 @@ def as_table(policy: Estimator, cells: ArrayLike, per_class: bool = False) -> An
 def by_segment(policy: Estimator, table: Any) -> Floats:
     """Reshape a fitted table to (n_segments, n_classes or 1)."""
     values = np.asarray(table, dtype=float)
-    if not values.ndim:
-        return np.full((len(policy.segments_ or [None]), 1), values)
-    return values.reshape(len(policy.segments_ or [None]), -1)
+    n_segments = len(policy.segments_ or [None])
+    return (values if values.ndim else values.repeat(n_segments)).reshape(
+        n_segments, -1
+    )
 
 
 def broadcast_table(policy: Estimator, table: Any) -> Floats:

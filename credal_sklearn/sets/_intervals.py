@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import softmax
 
+from .._compiled import kernels
 from .._utils.arrays import (
     TOLERANCE,
     as_distributions,
@@ -24,6 +25,9 @@ _AXES = ("n_rows", "n_classes")
 # normal error stays within so many standard deviations just as often.
 DEFAULT_ALPHA, NORMAL_QUANTILE = 0.15, 1.645
 
+# To tighten a bound by as little as this would only wipe out tiny probabilities.
+_ROUNDING = 1e-13
+
 
 def _refuse(rows: ArrayLike, problem: str) -> None:
     if np.any(rows):
@@ -34,9 +38,8 @@ def _tighten(lower: Floats, upper: Floats) -> tuple[Floats, Floats]:
     """Move each bound to the nearest value that some distribution reaches."""
     least = upper - (upper.sum(axis=1, keepdims=True) - 1)
     most = lower + (1 - lower.sum(axis=1, keepdims=True))
-    # A move of the size of rounding would only wipe out tiny probabilities.
-    lower = np.where(least > lower + 1e-13, least, lower)
-    upper = np.where(most < upper - 1e-13, most, upper)
+    lower = np.where(least > lower + _ROUNDING, least, lower)
+    upper = np.where(most < upper - _ROUNDING, most, upper)
     upper = np.clip(upper, 0, 1)
     return np.minimum(lower, upper), upper
 
@@ -228,13 +231,22 @@ def arcsine_bounds(center: Floats, half_widths: Floats) -> tuple[Floats, Floats]
     center: (n, K) distributions; half_widths: (n, K), or (n, 1). The lower and the
     upper bounds are tight, and hold the centre.
     """
-    # With sin²θ = center, sin²(θ ± h) follows from tan h by the addition formulas.
-    slope = np.tan(np.minimum(half_widths, np.pi / 2))
-    sine, cosine, scale = np.sqrt(center), np.sqrt(1 - center), 1 / (1 + slope**2)
-    lower = np.maximum(sine - slope * cosine, 0) ** 2 * scale
-    upper = 1 - np.maximum(cosine - slope * sine, 0) ** 2 * scale
-    lower, upper = _tighten(lower, upper)
+    center = np.ascontiguousarray(center)  # The layout sets the order of NumPy's sums.
+    slopes = np.tan(np.minimum(half_widths, np.pi / 2), out=np.empty(center.shape))
+    if compiled := kernels("intervals", *center.shape):
+        bounds = compiled.rotate(center, slopes)
+        bounds = compiled.tighten_around(bounds, bounds.sum(axis=2), center, _ROUNDING)
+        return bounds[0], bounds[1]
+    lower, upper = _tighten(*_rotate(center, slopes))
     return np.minimum(lower, center), np.maximum(upper, center)
+
+
+def _rotate(center: Floats, slopes: Floats) -> tuple[Floats, Floats]:
+    """Compute sin²(θ ± h) from sin²θ and tan h, by the addition formulas."""
+    sine, cosine, scale = np.sqrt(center), np.sqrt(1 - center), 1 / (1 + slopes**2)
+    lower = np.maximum(sine - slopes * cosine, 0) ** 2 * scale
+    upper = 1 - np.maximum(cosine - slopes * sine, 0) ** 2 * scale
+    return lower, upper
 
 
 def is_plain_intervals(credal: CredalSet) -> bool:

@@ -12,7 +12,8 @@ from credal_sklearn import CredalRandomForestClassifier, SelectiveClassifier, me
 from credal_sklearn._utils import arrays as sums
 from credal_sklearn._utils.arrays import ratio
 from credal_sklearn.decisions import maximality
-from credal_sklearn.sets import EnsembleCredalSet
+from credal_sklearn.sets import EnsembleCredalSet, ProbabilityIntervals
+from credal_sklearn.sets._intervals import arcsine_bounds
 from credal_sklearn.sets._prior import ImprecisePrior
 from tests.models import TREE_MODELS, for_each, outputs
 
@@ -186,5 +187,23 @@ def test_calibrated_sets_have_the_same_bits(on_both_paths, n_classes, n_rows, rn
     def work():
         model = CredalRandomForestClassifier(40, random_state=0).fit(X, y)
         return model.predict_interval(X[:n_rows] + 0.1)
+
+    assert_array_equal(*on_both_paths(work))
+
+
+@pytest.mark.parametrize("order", "CF")
+@pytest.mark.parametrize("n_classes", [1, 2, 3, 9, 150])
+def test_awkward_intervals_have_the_same_bits(on_both_paths, n_classes, order, rng):
+    """Sure rows, tied classes, and widths from none to more than the whole scale."""
+    center = rng.dirichlet(np.full(n_classes, 0.3), size=300)
+    center[:40], center[40:80] = np.eye(n_classes)[0], 1 / n_classes
+    half_widths = rng.choice([0, 1e-9, 0.1, 2], (300, 1)) * rng.random(center.shape)
+    half_widths[::2] = half_widths[::2, :1]
+
+    def work():
+        arrays = (np.array(a, order=order) for a in (center, half_widths))
+        bounds = arcsine_bounds(*arrays)
+        credal = ProbabilityIntervals._from_checked(*bounds, center)
+        return np.column_stack([*bounds, measures.dominance(credal)])
 
     assert_array_equal(*on_both_paths(work))
