@@ -91,8 +91,8 @@ def cost(args):
     lengths, rows = (2000, 20_000) if args.quick else (100_000, 1_000_000), []
     for kind in KINDS:
         with new_database(kind) as short_url, new_database(kind) as long_url:
-            budgets, numbers = [start(short_url), start(long_url)], count()
-            for budget, length in zip(budgets, lengths, strict=True):
+            young, old, numbers = start(short_url), start(long_url), count()
+            for budget, length in zip((young, old), lengths, strict=True):
                 while budget.certificate_["n_routed"] < length:
                     serve(budget, list(islice(numbers, min(20_000, length))))
             engine = sa.create_engine(short_url)
@@ -100,10 +100,7 @@ def cost(args):
             for size, turns in (1, 300), (1000, 25):
                 batches = [list(islice(numbers, size)) for _ in range(turns)]
                 times = [
-                    [
-                        *(serve(budget, ids) for budget in budgets),
-                        bare_insert(engine, ids),
-                    ]
+                    (serve(young, ids), serve(old, ids), bare_insert(engine, ids))
                     for ids in batches
                 ]
                 short, long, bare = np.median(times, axis=0)

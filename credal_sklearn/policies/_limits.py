@@ -34,9 +34,9 @@ def by_segment(policy: Estimator, table: Any) -> Floats:
     """Reshape a fitted table to (n_segments, n_classes or 1)."""
     values = np.asarray(table, dtype=float)
     n_segments = len(policy.segments_ or [None])
-    return (values if values.ndim else values.repeat(n_segments)).reshape(
-        n_segments, -1
-    )
+    if not values.ndim:
+        values = values.repeat(n_segments)
+    return values.reshape(n_segments, -1)
 
 
 def broadcast_table(policy: Estimator, table: Any) -> Floats:
