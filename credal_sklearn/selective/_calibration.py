@@ -20,14 +20,14 @@ from .._utils.rows import take_rows
 from .._utils.typing import Data, Estimator, Ints, Labels
 from .._utils.validation import encode_labels, group_segments
 from .._utils.wrappers import nesting, pipeline_steps
-from ..policies import Policy
+from ..policies import Coverage, Policy
 from ..policies._base import certifies, refuse_weights
 from ..policies._frozen import compare_with_rows
 from ..predictions import Predictions
 from ..predictions._batch import classes_of
 from ._holdout import Parts, fit_and_hold_out
 from ._parameters import join_classes
-from ._splits import Sizing, choose_splits
+from ._splits import MIN_HOLDOUT, Sizing, choose_splits, folds_disagree
 
 _NOT_HELD_OUT = (
     "The policy was shown only a few training rows: it does not set promises = True."
@@ -73,6 +73,11 @@ def calibrate(
     check_groups(sample, trained_on, promise)
 
     fitted, outputs, rows = fit_and_hold_out(parts, sample, splits, n_jobs, verbose)
+    if cv is None and len(outputs) > 1 and isinstance(policy, Coverage):
+        scores = [part.uncertainty for part in outputs]
+        if folds_disagree(scores, sizing.units[rows], policy.coverage):
+            options = MIN_HOLDOUT, n_jobs, verbose
+            return calibrate(parts, policy, sample, segments, *options)
     caveats = find_caveats(fitted, sample, trained_on, rows, promise)
 
     classes, metadata = _classes(fitted, sample.y), sample.metadata.take(rows)

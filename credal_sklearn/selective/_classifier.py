@@ -122,8 +122,9 @@ class SelectiveClassifier(
         and a promise is not exact. None means all rows if both the classifier and the
         uncertainty are frozen or learn nothing; half of them if ``novelty`` needs the
         others; otherwise 10 folds or, for a promise, a share from 0.3 to 0.7 that is
-        sized to it by the counts of the classes. A fraction or a number keeps
-        ``groups`` together.
+        sized to it by the counts of the classes. For ``coverage``, 0.3 replaces folds
+        whose models score on different scales. A fraction or a number keeps ``groups``
+        together.
     abstain_label : scalar or None, default="auto"
         What `predict` returns where it abstains. "auto" is "abstain" for text labels
         and -1 for numbers, changed if that is a class; NaT for times in nanoseconds.

@@ -5,6 +5,7 @@ from numbers import Integral
 from typing import Any
 
 import numpy as np
+from scipy.stats import chi2
 from sklearn.model_selection import KFold
 from sklearn.utils import check_random_state
 
@@ -27,7 +28,7 @@ from ._holdout import Parts
 # The refitted model is more certain than those of the folds; with many, only a little.
 _N_FOLDS = 10
 # The least and the greatest share of the rows that a promise holds out.
-_MIN_HOLDOUT, _MAX_HOLDOUT = 0.3, 0.7
+MIN_HOLDOUT, _MAX_HOLDOUT = 0.3, 0.7
 # The least where only the familiarity has anything to learn.
 _FROZEN_HOLDOUT = 0.5
 # With no failure to spare, a limit is set by the single oddest calibration row.
@@ -35,6 +36,9 @@ _SPARE_FAILURES = 2
 # Stratified folds never leave a class short of rows, as chance does. With many classes
 # this small, that makes held-out rows easier than new ones.
 _MANY_CLASSES, _FEW_ROWS = 10, 20
+# Folds disagree if the shares that they accept vary beyond chance, at this level, and
+# with more than this standard deviation: on a long table any trifle is beyond chance.
+_DISAGREEMENT_LEVEL, _MAX_DEVIATION = 0.01, 0.05
 
 
 class Sizing:
@@ -116,7 +120,7 @@ def choose_splits(
     X, y, split_params = sample.X, sample.y, sample.metadata.splitter
     has_groups = split_params.get("groups") is not None
     is_stratified = policy.stratify and not has_groups
-    least = _FROZEN_HOLDOUT if parts.scores_are_fixed else _MIN_HOLDOUT
+    least = _FROZEN_HOLDOUT if parts.scores_are_fixed else MIN_HOLDOUT
     if cv is None and not parts.learns:
         splits = [(np.arange(len(y)), np.arange(len(y)))]
     elif cv is None and (policy.promises or parts.scores_are_fixed):
@@ -139,6 +143,24 @@ def choose_splits(
     return (
         _independent_rows(splits, sample, sizing.units) if policy.promises else splits
     )
+
+
+def folds_disagree(scores: list[Floats], units: Ints, coverage: float) -> bool:
+    """Tell if one threshold accepts unlike shares of the folds' held-out rows.
+
+    Their models then score on different scales, as forests do that each choose their
+    smoothing from a weak signal, and a refitted model would have yet another.
+    ``units`` has the group of each row, fold after fold; one row of a group counts.
+    """
+    joined = np.concatenate(scores)
+    is_accepted = joined <= np.quantile(joined, coverage, method="inverted_cdf")
+    folds = np.repeat(np.arange(len(scores)), [len(part) for part in scores])
+    rows = one_of_each(units, np.arange(len(units)))
+    sizes, mean = np.bincount(folds[rows]), is_accepted[rows].mean()
+    shares = np.bincount(folds[rows], is_accepted[rows]) / sizes
+    variance = np.average((shares - mean) ** 2, weights=sizes)
+    by_chance = chi2.isf(_DISAGREEMENT_LEVEL, len(sizes) - 1) * mean * (1 - mean)
+    return bool(variance > max(by_chance / sizes.sum(), _MAX_DEVIATION**2))
 
 
 def _has_many_small_classes(y: Labels) -> bool:

@@ -20,7 +20,12 @@ from sklearn.naive_bayes import GaussianNB
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
-from credal_sklearn import Predictions, SelectiveClassifier, UncertaintyScorer
+from credal_sklearn import (
+    CredalRandomForestClassifier,
+    Predictions,
+    SelectiveClassifier,
+    UncertaintyScorer,
+)
 from credal_sklearn.policies import Conformal, Joint, Recall, Risk, Shortlist
 
 
@@ -191,6 +196,29 @@ def test_a_frozen_policy_brings_its_score(population):
     policy.fit(Predictions.from_proba(logged.proba, uncertainty=logged.uncertainty), y)
     with pytest.raises(ValueError, match="Give that same score as uncertainty"):
         selective.fit(X, y)
+
+
+@pytest.mark.parametrize("slope", [0, 0.3])
+@pytest.mark.parametrize("seed", range(3))
+def test_coverage_is_met_where_the_signal_is_weak(slope, seed):
+    rng = np.random.default_rng(seed)
+    X = rng.normal(size=(3000, 5))
+    y = rng.random(3000) < expit(slope * X[:, 0])
+    forest = CredalRandomForestClassifier(20, random_state=0)
+    model = SelectiveClassifier(forest, coverage=0.7, random_state=0)
+    model.fit(X[:1000], y[:1000])
+    assert 1 - model.predict_abstention(X[1000:]).mean() == pytest.approx(0.7, abs=0.08)
+
+
+@pytest.mark.parametrize("size", [1, 20])
+def test_coverage_refits_on_all_rows_where_the_folds_agree(size, rng):
+    """Groups of like rows set the folds apart, but not their models."""
+    groups = np.arange(1000) // size
+    X = rng.normal(size=(1000, 2))[groups] + rng.normal(0, 0.05, (1000, 2))
+    y = rng.random(1000) < expit(2 * X[:, 0])
+    model = SelectiveClassifier(LogisticRegression(), coverage=0.7, random_state=0)
+    model.fit(X, y, groups=groups)
+    assert (model.estimator_.coef_ == LogisticRegression().fit(X, y).coef_).all()
 
 
 def test_coverage_is_met_with_many_small_classes():
