@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, Literal, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -17,7 +17,7 @@ from ..predictions import predict_details
 from ..predictions._batch import last_classifier
 from ..predictions._details import predict_measures
 from ..selective import SelectiveClassifier
-from ._axes import add_to_legend, get_axes
+from ._axes import add_to_legend, covers_a_line, get_axes, make_room
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -55,6 +55,7 @@ class _CurveDisplay(ABC):
 
     _axis_labels: tuple[str, str]
     _area_name: str
+    _legend_side: Literal["lower", "upper"]
 
     def __init__(
         self,
@@ -119,7 +120,10 @@ class _CurveDisplay(ABC):
         self.reference_lines_ = self._plot_references(coverage) if references else []
         ax.set(xlabel=self._axis_labels[0], ylabel=self._axis_labels[1], xlim=(0, 1))
         markers = [] if self.marker_ is None else [self.marker_]
-        add_to_legend(ax, [*self.lines_, *markers, *self.reference_lines_])
+        legend = add_to_legend(ax, [*self.lines_, *markers, *self.reference_lines_])
+        # Limits that the user has set stay as they are.
+        if ax.get_autoscaley_on() and covers_a_line(ax, legend):
+            make_room(ax, legend, self._legend_side)
         return self
 
     def _plot_operating_point(self, title: str) -> "Line2D | None":
@@ -330,6 +334,7 @@ class AccuracyRejectionDisplay(_CurveDisplay):
 
     _axis_labels = ("Share of rows rejected", "Accuracy on accepted rows")
     _area_name = "area"
+    _legend_side = "lower"
 
     @staticmethod
     def _orient(values: Floats) -> Floats:
@@ -379,6 +384,7 @@ class RiskCoverageDisplay(_CurveDisplay):
         "Error on accepted rows (risk)",
     )
     _area_name = "AURC"
+    _legend_side = "upper"
 
     @staticmethod
     def _orient(values: Floats) -> Floats:

@@ -12,12 +12,13 @@ from ..predictions import Batch
 from ..predictions._batch import unwrap_classifier
 from ..sets import CredalSet
 from ..sets._base import check_credal
-from ._axes import add_to_legend, get_axes
+from ._axes import add_to_legend, get_axes, make_room
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 _MAX_ROWS = 50
+_LEGEND_COLUMNS = 4
 _CORNERS = np.array([[0, 0], [1, 0], [0.5, np.sqrt(3) / 2]])
 
 
@@ -126,7 +127,6 @@ class CredalSetDisplay:
         self.figure_ = self.ax_.figure
         draw = self._draw_simplex if kind == "simplex" else self._draw_intervals
         self.artists_ = draw(self.ax_, classes, rows)
-        add_to_legend(self.ax_, self.artists_)
         return self
 
     def _draw_intervals(
@@ -143,6 +143,8 @@ class CredalSetDisplay:
         ax.set_yticks(range(len(rows)), rows, parse_math=False)
         ax.set(xlim=(-0.02, 1.02), ylim=(len(rows) - 0.5, -0.5))
         ax.set(xlabel="Probability", ylabel="Row")
+        # An interval can span the whole width, so no corner is free for the legend.
+        make_room(ax, add_to_legend(ax, artists, _LEGEND_COLUMNS), "upper")
         return artists
 
     def _draw_simplex(
@@ -165,6 +167,7 @@ class CredalSetDisplay:
             )
         ax.set(aspect="equal", xlim=(-0.15, 1.15), ylim=(-0.1, 0.97))
         ax.set_axis_off()
+        add_to_legend(ax, artists)
         return artists
 
     @classmethod

@@ -140,3 +140,22 @@ def test_two_models_on_one_plot_get_different_labels(kind, data):
         "GaussianNB, total_predictive #2",
         "mine, margin",
     ]
+
+
+def test_a_wide_legend_hides_no_line(kind):
+    rng = np.random.default_rng(0)
+    wrong = rng.random(200) < 0.2
+    scores = {
+        f"{'a long name ' * 5}{k}": k * wrong + rng.random(200) for k in (0.1, 0.5)
+    }
+    display = kind.from_predictions(np.zeros(200), wrong.astype(float), scores)
+    display.figure_.canvas.draw()
+    box = display.ax_.get_legend().get_window_extent()
+    for line in display.ax_.get_lines():
+        assert not box.count_contains(
+            display.ax_.transData.transform(line.get_xydata())
+        )
+
+    ax = pyplot.subplots()[1]
+    ax.set_ylim(0, 1)
+    assert display.plot(ax).ax_.get_ylim() == (0, 1)

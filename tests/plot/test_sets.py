@@ -7,6 +7,7 @@ from sklearn.preprocessing import StandardScaler
 
 from credal_sklearn import CredalRandomForestClassifier, unwrap
 from credal_sklearn.plot import CredalSetDisplay
+from credal_sklearn.sets import ProbabilityIntervals
 from tests import reference
 
 
@@ -55,3 +56,14 @@ def test_bad_options_are_named(options, message):
         CredalSetDisplay.from_predictions(
             reference.random_sets("hull", 4)[0], **options
         )
+
+
+@pytest.mark.parametrize(("n_rows", "n_classes"), [(1, 2), (4, 3), (50, 10)])
+def test_the_legend_is_above_all_intervals(n_rows, n_classes):
+    shape = n_rows, n_classes
+    credal = ProbabilityIntervals(np.zeros(shape), np.ones(shape))
+    display = CredalSetDisplay.from_predictions(credal)
+    display.figure_.canvas.draw()
+    ends = np.concatenate(display.artists_[0].get_segments())
+    highest = display.ax_.transData.transform(ends)[:, 1].max()
+    assert display.ax_.get_legend().get_window_extent().y0 > highest
