@@ -47,7 +47,7 @@ def covers_a_line(ax: "Axes", legend: "Legend") -> bool:
 
 def make_room(ax: "Axes", legend: "Legend", side: Literal["lower", "upper"]) -> None:
     """Extend the y axis on one side, and move the legend into the empty band."""
-    legend.set_loc(f"{side} center")
+    legend.set_loc("lower center" if side == "lower" else "upper center")
     box = legend.get_window_extent().transformed(ax.transAxes.inverted())
     share = min((box.y1 if side == "lower" else 1 - box.y0) + _GAP, _MAX_LEGEND_SHARE)
     bottom, top = ax.get_ylim()
