@@ -5,6 +5,7 @@ from datetime import date, time, timedelta
 from decimal import Decimal
 from uuid import UUID
 
+import dateutil.tz
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -173,7 +174,26 @@ def test_times_give_the_instant_the_weekday_and_the_hour_in_every_form(times):
         assert_array_equal(encode(frame, form), expected)
 
 
-@pytest.mark.parametrize("zone", ["Asia/Tokyo", "Asia/Kolkata", "dateutil/Asia/Tokyo"])
+DATEUTIL_ZONE = pytest.param(
+    "dateutil/Asia/Tokyo",
+    marks=pytest.mark.skipif(
+        pd.__version__.startswith(("2.", "3.0.")) and dateutil.__version__[0] != "2",
+        reason="this pandas cannot itself list times in a zone of this dateutil",
+    ),
+)
+
+
+def test_a_zone_without_a_name_is_read_by_its_offset():
+    zone, in_utc = dateutil.tz.gettz("Asia/Tokyo"), BERLIN.tz_convert("UTC")
+    times = [time.astimezone(zone) for time in in_utc.dropna().to_pydatetime()]
+    frame = pd.DataFrame({"t": times}, dtype=object)
+    assert_array_equal(
+        encode(frame, pd.DataFrame({"t": in_utc.dropna()})), encode(frame)
+    )
+    assert encode(frame)[0, 2] == 7.5
+
+
+@pytest.mark.parametrize("zone", ["Asia/Tokyo", "Asia/Kolkata", DATEUTIL_ZONE])
 @pytest.mark.parametrize("spell", [str, lambda time: time])
 def test_the_same_instants_in_another_zone_are_the_same(zone, spell):
     frame, in_utc = (
