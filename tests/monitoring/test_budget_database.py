@@ -445,6 +445,53 @@ def test_an_unreachable_server_is_an_error_that_keeps_the_password(url):
     assert "hunter2" not in text + all_that_shows(budget)
 
 
+@pytest.mark.parametrize("form", [str, sa.make_url, sa.create_engine])
+@pytest.mark.parametrize(
+    "url",
+    [
+        # The password is "a@127.0.0.1:<port>/hunter2?hunter3=b", or ends sooner.
+        "me:a@127.0.0.1:{}/hunter2?hunter3=b@127.0.0.1/db",
+        "me:a@127.0.0.1:{}/hunter2?hunter3@127.0.0.1/db",
+        "me@127.0.0.1:{}/db?password=a&hunter2=hunter3",
+        "me@127.0.0.1:{}/db?password=a&sslmode=hunter2",
+        "me@127.0.0.1:{}/db?oauth_client_secret=hunter2",
+        "me@127.0.0.1:{}/db?PWD=hunter2",
+    ],
+)
+def test_no_part_shows_of_a_password_that_spills_into_the_rest_of_a_url(url, form):
+    with socket.socket() as ours:
+        ours.bind(("127.0.0.1", 0))
+        storage = form("postgresql+psycopg://" + url.format(ours.getsockname()[1]))
+        budget = ErrorBudget(0.05, storage=storage, timeout=2)
+        with pytest.raises((OSError, ValueError), match="be used|must be an") as caught:
+            budget.fit(*WARM)
+    shown = [repr(budget), budget.get_params(), estimator_html_repr(budget)]
+    shown += [pickle.dumps(budget), *traceback.format_exception(caught.value)]
+    assert "hunter" not in str(shown)
+
+
+@pytest.mark.parametrize("form", [sa.make_url, sa.create_engine])
+def test_a_stored_budget_asks_for_a_url_that_was_left_out(postgres, form):
+    budget = in_memory(storage=form(postgres), name=str(uuid4()))
+    assert "postgresql+psycopg://***" in repr(budget)
+    loaded = pickle.loads(pickle.dumps(budget))
+    with pytest.raises(ValueError, match="stored without its database's URL"):
+        loaded.route(ROWS[:5])
+    loaded.set_params(storage=budget.storage).route(ROWS[:5])
+    assert budget.certificate_["n_routed"] == 5
+    budget._store.engine.dispose()
+
+
+def test_a_url_that_its_text_cannot_spell_is_used_as_it_was_made():
+    url = sa.URL.create("postgresql", "me", "hunter2", "/a/socket", database="d?b")
+    assert parse_url(clone(ErrorBudget(0.05, storage=url)).storage) == url
+
+
+def test_a_database_does_not_blame_remember_for_an_unknown_id(database):
+    with pytest.raises(ValueError, match="never routed .* or were dropped by forget"):
+        in_memory(**database).correct(["typo"], [0])
+
+
 @pytest.mark.parametrize("form", [np.str_, sa.make_url, sa.create_engine])
 def test_a_password_in_the_query_is_hidden_in_every_form(postgres, form):
     url = sa.make_url(postgres)

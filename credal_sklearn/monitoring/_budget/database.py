@@ -21,7 +21,7 @@ from ..._utils.messages import first_few
 from .ledger import Ledger, Rows
 from .sql_ledger import METADATA, ROWS, SqlLedger
 from .state import State, from_json, to_json
-from .urls import parse_url, without_password
+from .urls import HIDDEN, hide_in_message, parse_url, without_password
 
 # Raise it when the tables or the state change, and add a step to `_migrations`.
 SCHEMA = 2
@@ -72,7 +72,7 @@ class DatabaseStore:
 
     def __init__(self, storage: Any, name: str, timeout: float) -> None:
         self.name, self.timeout = name, timeout
-        self.engine = storage
+        self.storage = self.engine = storage
         if not isinstance(storage, sa.Engine):
             self.engine = _make_engine(storage, timeout)
             finalize(self, self.engine.dispose)
@@ -219,9 +219,8 @@ class DatabaseStore:
 
     def _explain(self, error: BaseException) -> OSError:
         reason = " ".join(str(error).split())
-        if password := self.engine.url.password:
-            reason = reason.replace(password, "***")
-        elif "password" in reason:
+        reason = hide_in_message(reason, self.storage, self.engine)
+        if "no password supplied" in reason:
             reason += ". A pickled budget has none; give it to ErrorBudget.open"
         for name, meaning in _LASTING_FAULTS.items():
             if getattr(error, "sqlite_errorname", "").startswith(name):
@@ -252,7 +251,7 @@ class DatabaseStore:
             )
 
     def _describe(self) -> str:
-        return f"The database {without_password(self.engine)}"
+        return f"The database {without_password(self.storage)}"
 
     def _missing(self, others: Sequence[str] = ()) -> ValueError:
         only = f", only {first_few([*map(repr, others)])}" if others else ""
@@ -299,6 +298,11 @@ def _begin_in_postgres(
 
 
 def _make_engine(storage: Any, timeout: float) -> sa.Engine:
+    if isinstance(storage, str) and storage.rpartition("://")[2] == HIDDEN:
+        raise ValueError(
+            "This budget was stored without its database's URL, which held a password. "
+            "Give the URL to ErrorBudget.open, or to set_params(storage=...)."
+        )
     if (url := parse_url(storage)) is None:
         raise ValueError(
             'storage must be an SQLAlchemy URL, such as "sqlite:///budget.db", or an '

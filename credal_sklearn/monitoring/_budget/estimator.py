@@ -129,7 +129,8 @@ class ErrorBudget(VersionedMixin, BaseEstimator):
     that writes, and then holds for every worker.
 
     A stored budget with a ``storage`` holds only where that is, without a password.
-    Give the password again by ``set_params(storage=...)``, or use `open`.
+    If that came in a query, a ``URL`` or an ``Engine``, the place is left out too. Give
+    ``storage`` again by `set_params`, or use `open`.
 
     Examples
     --------
@@ -731,10 +732,13 @@ class ErrorBudget(VersionedMixin, BaseEstimator):
 
     def _refuse_unknown(self, keys: list[Hashable], is_wrong: Bools) -> None:
         if is_wrong.any():
+            lost = "were dropped by forget"
+            if self.storage is None:
+                lost = f"are older than remember={self.remember} rows and forgotten"
             raise ValueError(
                 f"The ids {name_ids(keys, is_wrong)} were never routed by this budget, "
-                f"or are older than remember={self.remember} rows and forgotten. "
-                f"Nothing has been changed. Those in pending_ids_ are always taken."
+                f"or {lost}. Nothing has been changed. Those in pending_ids_ are "
+                "always taken."
             )
 
     def _check_parameters(self) -> None:

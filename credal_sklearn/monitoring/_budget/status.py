@@ -43,7 +43,7 @@ def check_window(window: Any, until: Any) -> None:
     if not (until is None or (isinstance(until, datetime) and until.tzinfo)):
         raise ValueError(
             "until must be a datetime with a time zone, such as datetime(2030, 1, 31, "
-            f"tzinfo=UTC); got {until!r}."
+            f"tzinfo=UTC); got {until!r}. The times in the log are in UTC."
         )
 
 
