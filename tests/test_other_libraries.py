@@ -23,6 +23,7 @@ from sklearn.pipeline import Pipeline, make_pipeline
 
 from credal_sklearn import (
     CredalEnsembleClassifier,
+    CredalRandomForestClassifier,
     ErrorScorer,
     NoveltyScorer,
     Predictions,
@@ -391,3 +392,35 @@ def test_oversampling_before_the_promise_is_warned_about(population):
     model = SelectiveClassifier(FOREST, risk=0.3, random_state=0)
     with pytest.warns(UserWarning, match="copies of"):
         imblearn.make_pipeline(sampling.RandomOverSampler(), model).fit(X, y)
+
+
+@pytest.mark.parametrize("sampler", ["SMOTE", "ADASYN", "BorderlineSMOTE"])
+@pytest.mark.parametrize("is_sorted", [False, True])
+def test_synthetic_rows_are_no_evidence(sampler, is_sorted, rng):
+    X = pd.DataFrame(rng.normal(size=(3000, 5))).add_prefix("x")
+    X["visits"] = rng.poisson(3, 3000)  # The sampler cuts these to whole numbers.
+    y = np.searchsorted([2.5, 3.5], X.x0 + rng.logistic(size=3000))
+    train = np.argsort(y[:600], kind="stable") if is_sorted else np.arange(600)
+    forest = CredalRandomForestClassifier(30, random_state=0)
+    model = imblearn.make_pipeline(getattr(sampling, sampler)(random_state=0), forest)
+    model.fit(X.iloc[train], y[train])
+    assert forest.n_groups_ == pytest.approx(600, abs=20 * is_sorted)
+    assert forest.suspect_column_ is None
+
+    X, y = X[600:], y[600:]
+    shares = np.bincount(y) / len(y)
+    assert_allclose(model.predict_proba(X).mean(axis=0), shares, atol=0.03)
+    ours, plain = (
+        recall_score(y > 0, m.predict(X) > 0) for m in (model, forest.estimator_)
+    )
+    assert ours >= plain
+
+
+def test_a_promise_on_synthetic_rows_is_not_exact(rng):
+    X = rng.normal(size=(1000, 5))
+    y = X[:, 0] + rng.logistic(size=1000) > 2
+    model = SelectiveClassifier(FOREST, risk=0.4, random_state=0)
+    with pytest.warns(UserWarning, match="oversampling"):
+        model.fit(*sampling.SMOTE(random_state=0).fit_resample(X, y))
+    assert not model.certificate_["exact"]
+    assert model.n_groups_ == 1000

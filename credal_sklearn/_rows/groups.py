@@ -18,8 +18,10 @@ from .likeness import (
     find_fixed_traits,
     find_partial_mark,
     find_stretch_length,
+    find_stretch_of_visits,
     find_suspect_column,
 )
+from .synthetic import trace_synthetic
 
 _MAX_COLUMNS = 128
 
@@ -39,6 +41,9 @@ class Grouping(NamedTuple):
     source: str  # "given", "copies", "series" or "none"
     originals: Ints  # the first row that each row copies, or else the row itself
     suspect: Suspect | None = None
+    repeats: Ints | None = (
+        None  # the originals, where copies pass for rows of their own
+    )
 
     @property
     def n_groups(self) -> int:
@@ -60,7 +65,8 @@ def find_groups(
     """Give each row a group. Given ``groups`` are final.
 
     Without them, a row and its copies form a group, and so does a stretch of a slow
-    series. Rows of weight 0 are no evidence for either.
+    series. A synthetic row is a copy of the nearest real one. Rows of weight 0 are no
+    evidence for either.
     """
     rows = np.arange(len(y))
     if groups is not None:
@@ -72,19 +78,28 @@ def find_groups(
     truth = _number(y)
     kept = table if len(used) == len(rows) else take_rows(table, used)
     originals[used] = used[find_copies(kept, truth[used])]
+    columns = _columns_to_examine(table)
+    codes = code_columns(table, columns)
+    originals[used] = originals[used[trace_synthetic(codes[used], truth[used])]]
     source = "none" if (originals == rows).all() else "copies"
     grouping = Grouping(_number(originals), source, originals)
-
-    columns = _columns_to_examine(table)
     if not len(columns):
         return grouping
-    codes, distinct = code_columns(table, columns), used[originals[used] == used]
-    if length := find_stretch_length(codes[distinct], truth[distinct]):
+
+    distinct = used[originals[used] == used]
+    codes_once, truth_once = codes[distinct], truth[distinct]
+    place, length = None, find_stretch_length(codes_once, truth_once)
+    if (
+        length is None
+        and (place := find_suspect_column(codes_once, truth_once)) is None
+    ):
+        place = find_partial_mark(codes_once, truth_once)
+    if length is None and place is None:
+        length = find_stretch_of_visits(codes_once, truth_once)
+    if length is not None:
         places = np.searchsorted(distinct, originals).clip(max=len(distinct) - 1)
         stretches = places * (len(distinct) // length) // len(distinct)
         return Grouping(stretches, "series", originals)
-    if (place := find_suspect_column(codes[distinct], truth[distinct])) is None:
-        place = find_partial_mark(codes[distinct], truth[distinct])
     if place is None:
         return grouping
     position, names = int(columns[place]), column_names(X)
@@ -106,7 +121,7 @@ def without_natural_repeats(grouping: Grouping, y: Labels) -> Grouping:
     if grouping.source != "copies" or exceed_natural_repeats(grouping.originals, y):
         return grouping
     rows = np.arange(len(y))
-    return Grouping(rows, "none", rows, grouping.suspect)
+    return Grouping(rows, "none", rows, grouping.suspect, grouping.originals)
 
 
 def _number(values: Labels) -> Ints:
@@ -129,8 +144,8 @@ def describe_guess(grouping: Grouping) -> str | None:
     """Describe a series or a suspect column, if one was found, in a sentence."""
     if grouping.source == "series":
         return (
-            f"The rows look like a slow series in time order, so {grouping.n_groups} "
-            "stretches of neighbouring rows were taken for groups."
+            "Neighbouring rows are alike, as in a slow series or a patient's visits, "
+            f"so {grouping.n_groups} stretches of rows were taken for groups."
         )
     if grouping.suspect is not None:
         return (
@@ -145,7 +160,7 @@ def warn_of_guesses(grouping: Grouping, consequence: str = "") -> None:
     if is_inner_fit() or (guess := describe_guess(grouping)) is None:
         return
     advice = (
-        "Pass groups to fit: each row's period, such as its week, or "
+        "Pass groups to fit: each row's week, patient or the like, or "
         "groups=np.arange(len(y)) if the rows are independent."
         if grouping.suspect is None
         else "Pass groups to fit: each row's patient if future rows come from new "

@@ -27,6 +27,8 @@ _MIN_STEPS = 30
 _MAX_PERIOD, _MAX_LABELS = 64, 20_000
 # A sorted column whose values last this long is a category, such as a region.
 _MIN_RUN = 50
+# A stretch of visits has so many patients, so that its ends cut few of them in two.
+_RUNS_A_STRETCH = 10
 
 # A suspect column has so many repeated values, which hold half of the rows. A value
 # that holds more than this share of them is a default, such as 0, and does not count.
@@ -54,14 +56,16 @@ def find_stretch_length(codes: Ints, truth: Ints) -> int | None:
         return None
     values = codes[:, :: -(-codes.shape[1] // _MAX_SERIES_COLUMNS)].view(np.float32)
     period = _find_period_of_labels(truth)
+    has_runs = np.count_nonzero(np.diff(truth)) >= _MIN_STRETCHES + truth.max()
     truth = truth + (truth.max() + 1) * _find_sorted_categories(codes)
     for lag in sorted({1, period or 1}):
         variances = _step_variances(values, truth, lag)
         is_slow, n_judged = variances < _SLOW, np.count_nonzero(~np.isnan(variances))
         # One slow column beside others may be a function of the one that was sorted
-        # by. Where the labels come in runs, two do harm among any number of others.
+        # by. Where the labels come in many runs, it does harm among any others.
         share = 0 if period else _MIN_SLOW_SHARE
-        if is_slow.sum() >= max(min(2, values.shape[1]), share * n_judged):
+        least = 1 if period and has_runs else 2
+        if is_slow.sum() >= max(min(least, values.shape[1]), share * n_judged):
             break
     else:
         return None
@@ -72,6 +76,33 @@ def find_stretch_length(codes: Ints, truth: Ints) -> int | None:
     ):
         lag *= 2
     return min(4 * lag, longest)
+
+
+def find_stretch_of_visits(codes: Ints, truth: Ints) -> int | None:
+    """Find such a length where neighbours share coarse traits, as a patient's rows do.
+
+    Many patients have the same traits. So the sign is that one run of rows with those
+    traits agrees on its label more than with the next run, or with other such runs.
+    """
+    longest, rng = len(truth) // _MIN_STRETCHES, np.random.default_rng(0)
+    if longest < _MIN_LENGTH or _find_period_of_labels(truth) is None:
+        return None
+    n_changes = (codes[1:] != codes[:-1]).sum(axis=0)
+    by_chance = (codes[rng.permutation(len(codes))] != codes).sum(axis=0)
+    fixed = np.flatnonzero((by_chance >= _MIN_STEPS) & (2 * n_changes < by_chance))
+    if not len(fixed):
+        return None
+    keys, is_sorted = np.zeros(len(codes), dtype=np.int64), True
+    for column in fixed[np.argsort(n_changes[fixed], kind="stable")]:
+        keys = np.unique(keys << 32 | codes[:, column], return_inverse=True)[1]
+        runs = np.r_[0, (keys[1:] != keys[:-1]).cumsum()]
+        is_sorted &= bool(runs[-1] <= 2 * keys.max())
+    marks = _number_rows(np.c_[keys, rng.permutation(runs[-1] + 1)[runs]])
+    if is_sorted or any(
+        find_suspect_column(m[:, None], truth) is None for m in (runs, marks)
+    ):
+        return None
+    return min(_RUNS_A_STRETCH * len(truth) // int(runs[-1] + 1), longest)
 
 
 def _find_period_of_labels(truth: Ints) -> int | None:

@@ -164,6 +164,26 @@ def test_a_slow_series_is_cut_into_stretches(rng):
     assert find_groups(X[shuffled], y[shuffled]).source != "series"
 
 
+def test_one_slow_column_is_a_series_if_the_labels_come_in_runs(rng):
+    slow, y = series(rng)
+    X = np.c_[slow[:, 0], rng.normal(size=(2000, 2))]
+    assert find_groups(X, y).source == "series"
+    assert find_groups(X, rng.permutation(y)).source == "none"
+
+
+def test_visits_in_a_row_are_found_though_their_traits_are_coarse(rng):
+    ids = np.arange(400).repeat(5)
+    X = np.c_[rng.integers(3, size=(400, 3))[ids], rng.normal(size=2000)]
+    y = X[:, 3] + rng.normal(0, 2, 400)[ids] > 0
+    found = find_groups(X, y)
+    assert found.source == "series"
+    assert len({*zip(ids, found.codes, strict=True)}) < 1.1 * 400
+    # Traits that explain the label make no patients, even if they are sorted by.
+    y = X[:, 3] + 2 * X[:, 0] - 2 * X[:, 1] > 0
+    for rows in np.arange(2000), np.lexsort(X.T[::-1]):
+        assert find_groups(X[rows], y[rows]).source == "none"
+
+
 def test_copies_in_a_series_join_their_originals_stretch(rng):
     X, y = series(rng)
     rows = np.r_[0:2000, np.flatnonzero(y)]
