@@ -7,21 +7,17 @@ proof, a caveat enters the certificate.
 from math import ceil
 
 import numpy as np
-from sklearn.pipeline import Pipeline
 
-from .._rows.copies import exceed_natural_repeats
-from .._rows.fingerprints import count_remembered, hash_for_lookup, hash_rows
-from .._rows.frozen import Reach, check_rows, fingerprints_of, frozen_parts
-from .._rows.groups import Grouping, describe_guess, find_copies
+from .._rows.frozen import Reach, check_rows
+from .._rows.groups import Grouping, describe_guess
 from .._utils.crossfit import Sample, one_of_each
 from .._utils.digest import fingerprint_model
 from .._utils.messages import first_few, quote, warn_caller
-from .._utils.rows import take_rows
-from .._utils.typing import Bools, Data, Estimator, Ints, Labels
+from .._utils.typing import Bools, Ints, Labels
 from .._utils.validation import encode_labels, group_segments
-from .._utils.wrappers import nesting, pipeline_steps
 from ..policies import Policy
 from ..policies._frozen import compare_with_rows
+from ._copies import describe_copies, find_recognised
 from ._holdout import Fitted, Parts
 from ._splits import Plan, raise_or_warn
 
@@ -29,7 +25,6 @@ _FOLDS = (
     "It was certified on out-of-fold rows, and the model was then fitted again on all "
     "rows, for which there is no proof."
 )
-_RESAMPLED = "as after duplicating or oversampling."
 
 
 def fit_policy(
@@ -50,18 +45,20 @@ def fit_policy(
 
     caveats, reach = _check_new(policy, fitted.parts, sample, plan.must_be_new)
     counted = _choose_counted(policy, fitted, sample.y, grouping)
-    found, rows = found[counted], rows[counted]
     by_group = grouping.source == "given" and grouping.n_groups < len(sample.y)
     if policy.promises:
         if len(plan.splits) > 1 and fitted.parts.learns:
             caveats.insert(0, _FOLDS)
-        caveats += _doubt_independence(fitted.parts, sample, grouping)
+        is_recognised = find_recognised(fitted, sample, grouping, plan.splits)
+        counted = counted[~is_recognised[counted]]
+        caveats += _doubt_independence(fitted.parts, sample, grouping, is_recognised)
         found = found._replace(
             _n_given=grouping.n_groups if by_group else len(sample.y),
             _are_known_too_few=plan.has_too_few_rows,
             _rows_checked=reach,
             _fingerprint=fingerprint_model(fitted.parts.model),
         )
+    found, rows = found[counted], rows[counted]
     weights = sample.metadata.take(rows).weights
     if weights is not None and not np.any(weights):
         raise ValueError("sample_weight is zero for every calibration row.")
@@ -87,7 +84,8 @@ def check_frozen_policy(
         warn_caller(f"The frozen policy's promise is in doubt. {caveat}")
     if is_same_rows:
         caveats += _check_new(policy, fitted.parts, sample, fitted.rows)[0]
-        caveats += _doubt_independence(fitted.parts, sample, grouping)
+        is_recognised = find_recognised(fitted, sample, grouping, [])
+        caveats += _doubt_independence(fitted.parts, sample, grouping, is_recognised)
     policy.add_caveats(caveats)
     if segments is not None and policy.segments_ is None:
         warn_caller("segment_by has no effect: the frozen policy has no segments.")
@@ -146,17 +144,15 @@ def _check_new(
     return [caveat], reach
 
 
-def _doubt_independence(parts: Parts, sample: Sample, grouping: Grouping) -> list[str]:
+def _doubt_independence(
+    parts: Parts, sample: Sample, grouping: Grouping, is_recognised: Bools
+) -> list[str]:
     """Give caveats for rows that seem to belong together, with no groups given."""
     if grouping.source == "given":
         return []
     guess = describe_guess(grouping)
     caveats = [] if guess is None else [guess]
-    copies = (
-        _describe_copies(grouping.originals, sample.y)
-        or _describe_copies_behind_ids(parts.model, sample)
-        or _describe_copies_of_training_rows(parts, sample)
-    )
+    copies = describe_copies(parts, sample, grouping.originals, is_recognised)
     if copies is not None:
         caveats.append(copies)
         warn_caller(
@@ -165,53 +161,6 @@ def _doubt_independence(parts: Parts, sample: Sample, grouping: Grouping) -> lis
             "groups."
         )
     return caveats
-
-
-def _describe_copies(originals: Ints, y: Labels) -> str | None:
-    if not exceed_natural_repeats(originals, y):
-        return None
-    n_copies = len(y) - len(np.unique(originals))
-    return f"{n_copies} of the {len(y)} rows are copies of other rows, {_RESAMPLED}"
-
-
-def _describe_copies_behind_ids(model: Estimator, sample: Sample) -> str | None:
-    """Look for copies after the first step of a Pipeline that makes many rows equal."""
-    pipeline = next((m for m in nesting(model) if isinstance(m, Pipeline)), None)
-    counts = []
-    for _, seen in [] if pipeline is None else pipeline_steps(pipeline, sample.X):
-        counts.append(len(np.unique(hash_rows(seen))))
-        if counts[-1] < 0.95 * counts[0]:
-            return _describe_copies(find_copies(seen, sample.y), sample.y)
-    return None
-
-
-def _describe_copies_of_training_rows(parts: Parts, sample: Sample) -> str | None:
-    """Look for copies among the rows and those that a frozen part remembers."""
-    for whole in parts.model, parts.scorer:
-        for part, X, _ in frozen_parts(whole, sample.X):
-            if caveat := _describe_remembered(part, X, sample.y):
-                return caveat
-    return None
-
-
-def _describe_remembered(part: Estimator, X: Data, y: Labels) -> str | None:
-    if not (memory := fingerprints_of(part)):
-        return None
-    hashes = hash_for_lookup(memory, X)
-    checked = np.flatnonzero(hashes <= memory["ceiling"])
-    distinct = checked[np.unique(hashes[checked], return_index=True)[1]]
-    twins = distinct.repeat(count_remembered(memory, hashes[distinct]))
-    if not len(twins):
-        return None
-    rows = np.r_[checked, twins]
-    originals = find_copies(take_rows(X, rows), y[rows])
-    if not exceed_natural_repeats(originals, y[rows], len(checked)):
-        return None
-    n_found = np.count_nonzero(count_remembered(memory, hashes[checked]))
-    return (
-        f"{n_found} of {len(checked)} calibration rows are copies of training rows, "
-        f"{_RESAMPLED}"
-    )
 
 
 def _warn_of_lost_segments(policy: Policy, segments: Labels) -> None:

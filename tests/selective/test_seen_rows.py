@@ -375,6 +375,29 @@ def test_copies_beside_a_frozen_model():
         promising(frozen(GaussianNB())).fit(X_FRESH[rows], Y_FRESH[rows])
 
 
+def test_a_few_copies_count_only_if_the_model_does_not_recognise_them():
+    rows = np.random.default_rng(0).permutation(np.r_[0:1000, 0:200])
+    X_twice, y_twice = X[rows], y[rows]
+    counted = promising(GaussianNB()).fit(X_twice, y_twice).certificate_
+    assert counted["exact"]
+
+    model = promising(DecisionTreeClassifier(random_state=0))
+    with pytest.warns(UserWarning, match="errs less on them") as caught:
+        model.fit(X_twice, y_twice)
+    n_copies = int(str(caught[0].message).split()[0])
+    assert not model.certificate_["exact"]
+    assert model.certificate_["n_calibration"] == counted["n_calibration"] - n_copies
+    assert model.fit(X_twice, y_twice, groups=np.arange(1200)).certificate_["exact"]
+
+
+def test_a_few_copies_that_a_frozen_forest_recognises():
+    rows = np.random.default_rng(0).permutation(np.r_[0:1000, 0:200])
+    forest = CredalRandomForestClassifier(30, random_state=0)
+    model = promising(FrozenEstimator(forest.fit(X[rows[:700]], y[rows[:700]])))
+    with pytest.warns(UserWarning, match="errs less on them"):
+        assert not model.fit(X[rows[700:]], y[rows[700:]]).certificate_["exact"]
+
+
 def test_copied_texts():
     rows = COPIES["oversampled"]
     texts = [f"word{y[row]} number{row}" for row in rows]
