@@ -4,6 +4,7 @@ import time
 import warnings
 
 import numpy as np
+from imblearn.over_sampling import SMOTE
 from scipy import sparse
 from scipy.signal import lfilter
 from sklearn.datasets import make_classification
@@ -51,6 +52,17 @@ def series(rng, n=3000, memory=0.98, n_noisy=0, effect=3):
 def two_series_in_turns(rng):
     X, y = series(rng)
     return take(X, y, np.arange(len(y)).reshape(2, -1).T.ravel())
+
+
+def one_slow_column(rng):
+    X, y = series(rng, n_noisy=2)
+    return X[:, 4:], y
+
+
+def visits_in_a_row(rng, n=400):
+    ids = np.arange(n).repeat(5)
+    X = np.c_[rng.integers(3, size=(n, 3))[ids], rng.normal(size=len(ids))]
+    return X, draw_labels(2 * X[:, 3] + rng.normal(0, 4, n)[ids], rng)
 
 
 def weak(rng, n=500):
@@ -112,6 +124,14 @@ KINDS = {
     "every row twice": ("copies", lambda r: take(*weak(r), np.arange(1000) // 2)),
     "a bootstrap": ("copies", lambda r: take(*weak(r), r.integers(500, size=500))),
     "a series with 15 columns of noise": ("series", lambda r: series(r, n_noisy=15)),
+    "a series with one slow column": ("series", one_slow_column),
+    "visits in a row, with coarse traits": ("series", visits_in_a_row),
+    "a class of 5%, after SMOTE": (
+        "copies",
+        lambda r: SMOTE(random_state=0).fit_resample(
+            *with_rare_class(r.normal(size=(2000, 6)), 0.05)
+        ),
+    ),
     "two series in turns": ("series", two_series_in_turns),
     "patients": ("column", lambda r: patients(r)[:2]),
     "patients, five classes": ("column", lambda r: patients(r, n_classes=5)[:2]),
@@ -144,11 +164,11 @@ def guess(X, y):
 
 
 def detection(args):
-    outcomes, rows = ["copies", "column", "series", "none"], []
+    rows = []
     for name, (expected, make) in KINDS.items():
         found = [guess(*make(np.random.default_rng(seed))) for seed in range(20)]
-        rows.append([name, expected, *map(found.count, outcomes)])
-    write_table(args, "groups_found", ["20 tables of", "right", *outcomes], rows)
+        rows.append([name, expected, found.count(expected)])
+    write_table(args, "groups_found", ["table", "sign", "right, of 20"], rows)
 
 
 def alarms(args):

@@ -26,6 +26,13 @@ from ._truth import PROBLEMS, TUNING, draw, judge, population, sizes_of
 # A small table varies most from draw to draw, and is cheapest to draw again.
 N_DRAWS = {300: 4, 3000: 2, 30_000: 1}
 FOREST, PAPER, PLAIN, STACK = "forest", "the paper's set", "plain forest", "stack"
+HEADER = [
+    "truth held",
+    "in the worst case",
+    "interval score",
+    "width",
+    "error of the centre",
+]
 
 
 def of_model(model, X):
@@ -149,17 +156,9 @@ def known_truth(args):
         print("Some of these problems need --data-dir, for the tables with text.")
         return
     found = pd.concat([measure(args, forests), measure(args, stacks)])
-    header = [
-        "",
-        "truth held",
-        "in the worst case",
-        "interval score",
-        "width",
-        "error of the centre",
-    ]
     methods = found.index.unique("method")
     write_table(
-        args, "intervals", header, [summary(found, method) for method in methods]
+        args, "intervals", ["", *HEADER], [summary(found, method) for method in methods]
     )
 
     ours, widths = found.loc[FOREST], found.loc[FOREST].width.unstack()
@@ -195,19 +194,22 @@ def known_truth(args):
     ]
     write_table(args, "intervals_by_problem", ["truth held", "classes", *held], rows)
 
-    others = measure(args, rivals, most_rows=3000, most_classes=2)
-    same = found[found.index.droplevel(0).isin(others.loc["BART"].index)]
-    both = pd.concat([same.loc[[FOREST, STACK, PAPER]], others])
-    rows = [summary(both, method) for method in both.index.unique("method")]
-    write_table(args, "intervals_rivals", ["two classes", *header[1:]], rows)
+
+def other_methods(args):
+    if args.data_dir is not None:
+        found = pd.concat(
+            measure(args, methods, most_rows=3000, most_classes=2)
+            for methods in (forests, stacks, rivals)
+        ).drop(PLAIN)
+        rows = [summary(found, method) for method in found.index.unique("method")]
+        write_table(args, "intervals_rivals", ["two classes", *HEADER], rows)
 
 
 def other_forests(args):
     if args.data_dir is not None:
         found = measure(args, variants, TUNING, most_rows=3000)
-        header = ["", "truth held", "in the worst case", "interval score", "width"]
         rows = [summary(found, method)[:-1] for method in found.index.unique("method")]
-        write_table(args, "intervals_variants", header, rows)
+        write_table(args, "intervals_variants", ["", *HEADER[:-1]], rows)
 
 
 def real_trial(X, y, seed):
@@ -256,6 +258,7 @@ if __name__ == "__main__":
     run(
         __doc__,
         known_truth=known_truth,
+        other_methods=other_methods,
         other_forests=other_forests,
         real_labels=real_labels,
     )
