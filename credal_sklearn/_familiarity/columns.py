@@ -6,14 +6,20 @@ import numpy as np
 from scipy.sparse import issparse
 
 from .._tables.columns import Column, read_columns
-from .._tables.counters import is_counter, may_be_sorted_measurement, numbers_in_names
+from .._tables.counters import (
+    are_timestamps,
+    is_counter,
+    may_be_sorted_measurement,
+    numbers_in_names,
+)
 from .._tables.kinds import declared_kinds, holds_dates
 from .._tables.reader import TableReader, find_kinds, make_reader
 from .._utils.frames import as_table
 from .._utils.messages import first_few, quote, warn_caller
 from .._utils.ridge import fullest_columns
-from .._utils.typing import Data, Estimator
+from .._utils.typing import Data, Estimator, Floats
 from .._utils.wrappers import unfreeze
+from .ranges import Ranges, ranges_of
 from .used_columns import used_columns
 from .words import by_words, find_vectorizers
 
@@ -52,10 +58,11 @@ def is_too_wide(table: Data) -> bool:
 
 def choose_columns(
     model: Estimator, X: Data, column_kinds: Any
-) -> tuple[TableReader, dict[int, Estimator]]:
+) -> tuple[TableReader, dict[int, Estimator], Ranges | None]:
     """Fit a reader of the columns that reach the classifier; find those of free text.
 
-    Dates and counters are left out: every later row would lie beyond them.
+    Dates and counters are left out: every later row would lie beyond them. The ranges
+    of any numbers that were taken for timestamps come last.
     """
     table = check_table(X)
     declared = declared_kinds(getattr(unfreeze(model), "column_kinds", None), table)
@@ -81,7 +88,11 @@ def choose_columns(
 
     unread = {j: kind for j, kind in kinds.items() if kind in ("datetime", "text")}
     guessed = {j: columns[j] for j in columns if j not in declared and j not in unread}
-    kinds |= dict.fromkeys(_find_counters(table, guessed, kinds), "ignore")
+    counters = _find_counters(table, guessed, kinds)
+    stamps = [
+        j for j in counters if kinds[j] == "number" and are_timestamps(counters[j])
+    ]
+    kinds |= dict.fromkeys(counters, "ignore")
     kinds = {j: kind for j, kind in kinds.items() if j not in unread}
     reader = make_reader(table, kinds, max_levels=MAX_LEVELS)
     if not len(reader.numeric) + len(reader.categorical) + len(vectorizers):
@@ -90,23 +101,26 @@ def choose_columns(
             "classifier; X has none."
         )
     reader.kinds |= unread
-    return reader, vectorizers
+    if not stamps:
+        return reader, vectorizers, None
+    values = np.column_stack([counters[j] for j in stamps])
+    return reader, vectorizers, ranges_of(values, np.array(stamps))
 
 
 def _find_counters(
     table: Data, columns: dict[int, Column], kinds: dict[int, str]
-) -> list[int]:
-    """List the columns that only count, unless that would leave nothing to read."""
+) -> dict[int, Floats]:
+    """Read the columns that only count, unless that would leave nothing to read."""
     if not columns:
-        return []
+        return {}
     numeric = {j: kinds[j] for j in columns if kinds[j] in ("number", "duration")}
     numbers = make_reader(table, numeric, is_strict=False).read(table).numbers
     values = dict(zip(numeric, (v.astype(float) for v in numbers.T), strict=True))
     names = [j for j in columns if kinds[j] in ("category", "doubtful", "ambiguous")]
     values |= {j: numbers_in_names(columns[j]) for j in names}
-    found = [j for j in values if is_counter(values[j])]
+    found = {j: values[j] for j in values if is_counter(values[j])}
     if len(found) == sum(kind not in ("ignore", "datetime") for kind in kinds.values()):
-        return []
+        return {}
     if unsure := [j for j in found if may_be_sorted_measurement(values[j])]:
         skipped = [columns[j].name for j in unsure]
         kind = numeric.get(unsure[0], "category")

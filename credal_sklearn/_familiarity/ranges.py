@@ -53,7 +53,7 @@ def fit_ranges(model: Estimator, X: Data) -> Ranges | None:
             columns=columns, low=low, high=high, spread=spread, complete=complete
         )
     rows = np.linspace(0, len(X) - 1, min(len(X), _MAX_ROWS)).astype(int)
-    table = _read_any_numbers(take_rows(X, rows), columns)
+    table = read_any_numbers(take_rows(X, rows), columns)
     has_numbers = np.array(
         [np.isfinite(v).any() and not is_counter(v) for v in table.T]
     )
@@ -133,7 +133,7 @@ def farthest_values(ranges: Ranges, X: Data) -> tuple[Ints, Floats]:
     """Find the range that each row is farthest from, or -1, and its value there."""
     places, values = np.empty(count_rows(X), dtype=int), np.empty(count_rows(X))
     for rows in blocks(len(places), len(ranges["columns"])):
-        table = _read_any_numbers(take_rows(X, rows), ranges["columns"])
+        table = read_any_numbers(take_rows(X, rows), ranges["columns"])
         excess = excesses(ranges, table)
         worst = excess.argmax(axis=1)
         values[rows] = table[np.arange(len(table)), worst]
@@ -164,8 +164,12 @@ def _format_number(value: float, digits: int) -> str:
     return f"{value:,.0f}" if is_long else f"{value:,.{digits}g}"
 
 
-def _read_any_numbers(X: Data, columns: Ints) -> Floats:
-    """Read some columns as floats, with NaN for all that is no number."""
+def read_any_numbers(X: Data, columns: Ints, like: TableReader | None = None) -> Floats:
+    """Read some columns as floats, with NaN for all that is no number.
+
+    They are found by their positions, or as the reader ``like`` finds its own.
+    """
     table, none = as_table(X), np.arange(0)
-    reader = TableReader(table.shape[1], None, columns, none, [], is_strict=False)
+    width, names = (like.n_columns, like.names) if like else (table.shape[1], None)
+    reader = TableReader(width, names, columns, none, [], is_strict=False)
     return as_dense(reader.read(table).numbers)

@@ -33,6 +33,7 @@ from .ranges import (
     excesses,
     name_column,
     ranges_of,
+    read_any_numbers,
     usual_ranges,
 )
 from .words import Vocabulary, fit_vocabulary, measure_words, split_words
@@ -43,6 +44,8 @@ _ROWS_FOR_FOLDS = 4000
 _FEW_LEVELS = 32
 _MARGIN = 0.5  # standard deviations
 _MAX_NOVELTY = 1e6
+# No later or earlier time differs by this factor; another unit does, or an amount.
+_TIMESTAMP_FACTOR = 10
 _COMBINATION = "no value is far outside its range, but the row as a whole is unusual"
 
 
@@ -85,6 +88,7 @@ class Familiarity(VersionedMixin):
     closed: Bools  # (t,): the columns of few levels
     usual: Ranges
     unbounded: Bools  # (c,): the numeric columns in which an infinity is usual
+    timestamps: Ranges | None = None  # of the numbers that are skipped for being times
 
     @property
     def n_reference(self) -> int:
@@ -101,7 +105,7 @@ class Familiarity(VersionedMixin):
         """Find the share of ordinary rows that are at least as strange as each row.
 
         The row counts itself, so the least share is ``1 / (n_reference + 1)``. Only a
-        new category, in a column of few levels, gets 0.
+        new category in a column of few levels gets 0, or a timestamp of another size.
         """
         return map_chunks(self._predict, check_table(X), row_bytes=self._row_bytes)[0]
 
@@ -127,7 +131,27 @@ class Familiarity(VersionedMixin):
     def _predict(self, table: Data) -> tuple[Floats]:
         signs = self._signs(table)
         shares = _share_at_least(self.reference, _strangeness(self.ordinary, signs))
-        return (np.where(signs.unknown[:, self.closed].any(axis=1), 0.0, shares),)
+        return (np.where(self._is_impossible(table, signs), 0.0, shares),)
+
+    def _is_impossible(self, table: Data, signs: Signs) -> Bools:
+        is_impossible: Any = signs.unknown[:, self.closed].any(axis=1)
+        is_impossible[[*self._odd_timestamps(table)]] = True
+        return is_impossible
+
+    def _odd_timestamps(self, table: Data) -> dict[int, tuple[str | None, str]]:
+        """Name and describe, by row, a supposed timestamp of quite another size."""
+        if (ranges := self.timestamps) is None:
+            return {}
+        columns, names = ranges["columns"], self.reader.names
+        values = read_any_numbers(table, columns, self.reader)
+        is_odd = values <= ranges["low"] / _TIMESTAMP_FACTOR
+        is_odd |= values >= ranges["high"] * _TIMESTAMP_FACTOR
+        found: dict[int, tuple[str | None, str]] = {}
+        for row, place in np.argwhere(is_odd).tolist():
+            name = name_column(columns[place], names)
+            words = describe_number(ranges, place, values[row, place])
+            found[row] = name, f"{name} {words}"
+        return found
 
     def _novelty(self, table: Data) -> tuple[Floats]:
         signs, ordinary = self._signs(table), self.ordinary
@@ -135,7 +159,7 @@ class Familiarity(VersionedMixin):
         beyond = (
             np.maximum(signs.distance / ordinary["distances"][-1] - 1, 0)
             + np.maximum(signs.excess - ordinary["excesses"][-1], 0)
-            + self.reference[-1] * signs.unknown[:, self.closed].any(axis=1)
+            + self.reference[-1] * self._is_impossible(table, signs)
             + self.reference[-1]
             * (signs.surprise > ordinary["surprises"][:, -1]).any(axis=1)
         )
@@ -167,7 +191,8 @@ class Familiarity(VersionedMixin):
                 words = f"has unusual words, of which {share:.0%} were never seen"
             return name, f"{name} {words}"
 
-        return [describe(*cell) for cell in enumerate(oddness.argmax(axis=1))]
+        stamps, places = self._odd_timestamps(table), oddness.argmax(axis=1)
+        return [stamps.get(row) or describe(row, j) for row, j in enumerate(places)]
 
     def _odd_texts(self, table: Data) -> tuple[Floats, Floats]:
         """Rate texts as `_odd_categories` does, and give their shares of new words."""
@@ -235,7 +260,7 @@ def fit_familiarity(
     # Rows that choose the columns to read fill them better than later rows will.
     chooses = (folds % 2 == 1) & is_too_wide(table)
     choosing = take_rows(table, chooses) if chooses.any() else X
-    reader, vectorizers = choose_columns(model, choosing, column_kinds)
+    reader, vectorizers, timestamps = choose_columns(model, choosing, column_kinds)
     # Every row's categories count. Numbers are read from a plain sample of the rows,
     # and from as many more as the rare classes need.
     codes = reader.read_codes(table)
@@ -279,6 +304,7 @@ def fit_familiarity(
         closed=np.array([*map(_is_closed, known["counts"])], dtype=bool),
         usual=usual_ranges(rows.numbers[is_plain], reader.numeric),
         unbounded=np.isinf(rows.numbers[is_plain]).mean(axis=0) > TAIL,
+        timestamps=timestamps,
     )
 
 

@@ -29,7 +29,7 @@ def is_counter(values: Floats) -> bool:
     values = values[np.isfinite(values)]
     if len(values) < _MIN_ROWS:
         return False
-    if _are_timestamps(values):
+    if are_timestamps(values):
         return True
     if _are_years_in_order(values):
         return True
@@ -45,11 +45,25 @@ def is_counter(values: Floats) -> bool:
     return is_in_order and len(steps) >= _MIN_STEPS and bool(np.median(steps) == 1)
 
 
+def are_timestamps(values: Floats) -> bool:
+    """Recognise Unix time in any unit, and yyyymm with any of day, hour and so on."""
+    values = values[np.isfinite(values)]
+    low, high = values.min(), values.max()
+    for unit in 1, 1e3, 1e6, 1e9:
+        if _UNIX_SECONDS[0] * unit <= low and high <= _UNIX_SECONDS[1] * unit:
+            return True
+    for unit in 1, 1e2, 1e4, 1e6, 1e8:
+        if 195_001 * unit <= low and high <= 210_013 * unit:
+            months = values // unit % 100
+            return bool(((months >= 1) & (months <= 12)).all())
+    return False
+
+
 def may_be_sorted_measurement(values: Floats) -> bool:
     """Tell if a counter is no timestamp, and repeats or has fractions, as ages do."""
     values = values[np.isfinite(values)]
     repeats = 1 < len(np.unique(values)) < len(values)
-    return bool(repeats or (values % 1).any()) and not _are_timestamps(values)
+    return bool(repeats or (values % 1).any()) and not are_timestamps(values)
 
 
 def is_even(values: Floats) -> bool:
@@ -69,19 +83,6 @@ def numbers_in_names(column: Column) -> Floats:
     if len(matches) < len(parts) or len({m[1] for m in matches.values()}) != 1:
         return np.empty(0)
     return np.array([float(matches[cell][2]) for cell in cells])
-
-
-def _are_timestamps(values: Floats) -> bool:
-    """Recognise Unix time in any unit, and yyyymm with any of day, hour and so on."""
-    low, high = values.min(), values.max()
-    for unit in 1, 1e3, 1e6, 1e9:
-        if _UNIX_SECONDS[0] * unit <= low and high <= _UNIX_SECONDS[1] * unit:
-            return True
-    for unit in 1, 1e2, 1e4, 1e6, 1e8:
-        if 195_001 * unit <= low and high <= 210_013 * unit:
-            months = values // unit % 100
-            return bool(((months >= 1) & (months <= 12)).all())
-    return False
 
 
 def _are_years_in_order(values: Floats) -> bool:

@@ -2,9 +2,11 @@ import pickle
 
 import numpy as np
 import pandas as pd
+import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from sklearn.compose import make_column_transformer
+from sklearn.dummy import DummyClassifier
 from sklearn.feature_extraction import DictVectorizer
 from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import LogisticRegression
@@ -83,3 +85,18 @@ def test_a_frozen_forest_with_novelty_lends_its_score(data):
     is_widened = forest.predict_credal(X_new).ignorance > 0
     assert is_widened.any()
     assert_array_equal(scores[:, 0] > forest.novelty_threshold_, is_widened)
+
+
+@pytest.mark.parametrize("hold", [np.asarray, lambda X: X])
+def test_an_amount_that_passes_for_a_timestamp_is_strange_in_another_unit(hold):
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame({"a": rng.normal(size=200), "b": rng.uniform(1.1e9, 2e9, 200)})
+    model = SelectiveClassifier(DummyClassifier(), novelty=0.05, random_state=0)
+    model.fit(hold(X), X.a > 0)
+    scorer = NoveltyScorer().fit(hold(X), X.a > 0)
+    new = hold(pd.DataFrame({"a": 0.5, "b": [1.5e9, 4e9, np.nan, 1.5e12, 1.5e6, 0]}))
+    assert model.predict_abstention(new).tolist() == [False] * 3 + [True] * 3
+    assert "is 1,500,000,000,000, and usually 1,1" in model.explain(new)["reason"][3]
+    scores = scorer.transform(new)[:, 0]
+    assert scores[0] == scores[1] == scores[2] < scorer.transform(hold(X)).max()
+    assert scores[3:].min() > scorer.transform(hold(X)).max()
