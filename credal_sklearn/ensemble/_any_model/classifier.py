@@ -35,14 +35,11 @@ from .folds import (
 from .intervals import CalibratedPool
 from .labels import favours_rare_class, has_own_rule, label_columns
 from .pool import fit_recalibration, model_scores
+from .sure_rows import count_rule_rows, find_surest_errors, keep_unrefuted
 from .tree_input import TreeInput
 
 # About so many rows show whether a model's labels follow its probabilities.
 _N_PROBES = 1000
-# A class's own probability starts to take over where it tops by this margin all that it
-# was wrongly given on held-out rows. After this further rise it has this share, which
-# keeps a model that says 0 or 1 from being certain.
-_MARGIN, _RAMP, _MAX_OWN_SHARE = 0.05, 0.1, 0.9
 
 
 class CredalClassifierCV(BasePooledClassifier):
@@ -208,10 +205,6 @@ class CredalClassifierCV(BasePooledClassifier):
         model, probas = fit_member(member, sample, plans, self.classes_, self.n_jobs)
         self.estimator_ = model
         truth = encode_labels(y, self.classes_)
-        held_out = np.concatenate([plan.held_out for plan in plans])
-        is_wrong = truth[held_out, None] != np.arange(len(self.classes_))
-        # One half at least: the recalibration decides where the model itself doubts.
-        self._surest_errors = np.vstack(probas).max(0, where=is_wrong, initial=0.5)
         copy_input_attributes(model, self, X)
 
         probes = take_rows(X, slice(None, None, 1 + len(y) // _N_PROBES))
@@ -225,7 +218,8 @@ class CredalClassifierCV(BasePooledClassifier):
         if self.keep_labels == "auto":
             self.keeps_labels_ = is_tilted or has_own_rule(model, probes, self.classes_)
         self._input = TreeInput().fit(model, X)
-        self._pool = CalibratedPool().fit(
+        self._pool = CalibratedPool()
+        disputes = self._pool.fit(
             fit_recalibration,
             [model_scores(proba) for proba in probas],
             plans,
@@ -234,6 +228,15 @@ class CredalClassifierCV(BasePooledClassifier):
             self.classes_,
             self.n_jobs,
         )
+        levels = [
+            find_surest_errors(
+                proba,
+                truth[plan.held_out],
+                count_rule_rows(disputed, model, X, truth, self.classes_),
+            )
+            for proba, plan, disputed in zip(probas, plans, disputes, strict=True)
+        ]
+        self._surest_errors = np.max(levels, axis=0)
 
     def _route(self, training: Training) -> Metadata:
         n_rows, weights = len(training.y), training.weights
@@ -256,25 +259,15 @@ class CredalClassifierCV(BasePooledClassifier):
 
     def _center(self, X: Data) -> Floats:
         own = member_proba(self.estimator_, X, self.classes_)
-        return self._keep_unrefuted(own, self._pool.center(model_scores(own), X))
-
-    def _keep_unrefuted(self, own: Floats, center: Floats) -> Floats:
-        """Go back to the model's probabilities where it is surer than it ever erred.
-
-        It may know a rare rule, which a recalibration that suits the noisy majority
-        would flatten. The rows of two classes keep their order.
-        """
-        excess = np.where(own > center, own - self._surest_errors - _MARGIN, 0)
-        share = _MAX_OWN_SHARE * (excess.max(axis=1, keepdims=True) / _RAMP).clip(0, 1)
-        return center + share * (own - center)
+        center = self._pool.center(model_scores(own), X)
+        return keep_unrefuted(own, center, self._surest_errors)
 
     def _summarize_sets(self, X: Data) -> Arrays:
         # It comes first, so that it is the model that objects.
         own = member_proba(self.estimator_, X, self.classes_)
         table = self._input.transform(self.estimator_, X)
         center, low, high = self._pool.summarize(model_scores(own), X, table)
-        center = self._keep_unrefuted(own, center)
-        summary = center, low, high
+        summary = keep_unrefuted(own, center, self._surest_errors), low, high
         if not self.keeps_labels_:
             return summary
         return *summary, label_columns(self.estimator_, X, self.classes_)

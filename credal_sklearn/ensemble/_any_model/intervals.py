@@ -29,6 +29,7 @@ from ...sets._intervals import _tighten, alpha_scale
 from .._forest import CredalRandomForestClassifier
 from .folds import Plan, Training
 from .pool import pool_proba
+from .sure_rows import Disputes, find_disputes
 
 N_TREES = 50
 # The share of the forest's half-width that goes if the model has all the trust. It
@@ -82,22 +83,25 @@ class CalibratedPool(VersionedMixin):
         sample: Sample,
         classes: Labels,
         n_jobs: int | None,
-    ) -> "CalibratedPool":
-        """Learn from each plan's held-out scores; ``sample.X`` is the table."""
+    ) -> list[Disputes]:
+        """Learn from each plan's held-out scores; ``sample.X`` is the table.
+
+        It returns, for each plan, the rows to which the forest gives another label.
+        """
         truth, self.pools = encode_labels(sample.y, classes), []
-        distinct = np.unique(training.grouping.originals)
+        distinct, disputes = np.unique(training.grouping.originals), []
         for held_out, plan in zip(scores, plans, strict=True):
             weights, biases = fit_weights(held_out, truth[plan.held_out], plan.evidence)
             proba = pool_proba(held_out, weights, biases)
-            self.pools.append(
-                _ask_forest(
-                    weights, biases, proba, plan, sample, truth, distinct, n_jobs
-                )
+            pool, disputed = _ask_forest(
+                weights, biases, proba, plan, sample, truth, distinct, n_jobs
             )
+            self.pools.append(pool)
+            disputes.append(disputed)
         self.known_values = None
         if (suspect := training.grouping.suspect) is not None:
             self.known_values = remember_values(training.X, suspect.position)
-        return self
+        return disputes
 
     @property
     def is_used(self) -> Bools:
@@ -169,7 +173,7 @@ def _ask_forest(
     truth: Ints,
     rows: Ints,
     n_jobs: int | None,
-) -> Pool:
+) -> tuple[Pool, Disputes]:
     """Fit a forest on ``rows``, and compare the pool's held-out ``proba`` with it."""
     held_out, first = np.unique(plan.held_out, return_index=True)
     if sample.X is None:
@@ -197,7 +201,7 @@ def _ask_forest(
     second = spread_columns(centers[theirs], forest.classes_, proba.shape[1])
     proba, weights = proba[first[ours]], weights[voted[theirs]]
     probes, half = _read_forest(forest, table[:: 1 + len(rows) // _N_PROBES])
-    return Pool(
+    pool = Pool(
         weights=pool_weights,
         biases=biases,
         forest=forest,
@@ -205,6 +209,7 @@ def _ask_forest(
         usual_width=float(np.mean(half[range(len(half)), probes.argmax(axis=1)] ** 2)),
         usual_gap=_mean_gap(proba, second, weights),
     )
+    return pool, find_disputes(both, proba, second)
 
 
 def _mean_gap(model: Floats, forest: Floats, weights: Floats) -> float:

@@ -238,7 +238,8 @@ class CredalStackingClassifier(NamedEstimatorsMixin, BasePooledClassifier):
         scores = self._fit_members(members, sample, routed, table, plans)
 
         self._input = TreeInput().fit(self, X, self.column_kinds) if given else None
-        self._pool = CalibratedPool().fit(
+        self._pool = CalibratedPool()
+        self._pool.fit(
             fit_pool,
             scores,
             plans,

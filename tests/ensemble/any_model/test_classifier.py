@@ -264,6 +264,21 @@ def test_a_rule_that_no_held_out_row_shows_is_kept(rng):
     assert_array_equal(model.predict_proba(X), model.predict_credal(X).center)
 
 
+def test_a_rule_too_rare_for_the_folds_outweighs_a_few_sure_errors():
+    """A leaf needs 20 rows, so only the final model can learn the flag."""
+    lightgbm = pytest.importorskip("lightgbm")
+    rng = np.random.default_rng(0)
+    X = np.c_[rng.normal(size=(3000, 6)), np.arange(3000) < 20]
+    y = (rng.random(3000) < 0.1) | (X[:, 6] == 1)
+    model = around(lightgbm.LGBMClassifier(n_jobs=1, verbose=-1)).fit(X, y)
+    new = np.c_[rng.normal(size=(600, 6)), np.arange(600) < 300]
+    proba = model.predict_proba(new)[:, 1]
+    assert model.predict(new[:300]).mean() > 0.9
+    assert proba[300:].mean() == pytest.approx(0.1, abs=0.02)
+    order = np.argsort(model.estimator_.predict_proba(new)[:, 1])
+    assert (np.diff(proba[order]) >= 0).all()
+
+
 def test_a_frozen_model_that_was_trained_with_weights_keeps_its_labels(rng):
     X = rng.normal(size=(2000, 2))
     y = rng.random(2000) < 1 / (1 + np.exp(3 - X[:, 0]))
