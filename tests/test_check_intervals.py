@@ -14,7 +14,7 @@ from sklearn.naive_bayes import GaussianNB
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
-from credal_sklearn import CredalRandomForestClassifier, unwrap
+from credal_sklearn import CredalClassifierCV, CredalRandomForestClassifier, unwrap
 from credal_sklearn.model_selection import (
     _check,
     _teachers,
@@ -130,6 +130,14 @@ def test_documents_are_checked_with_a_bar_and_drawn(rng, capsys):
         assert observed.lines[-1].get_color() == "tab:red"
         assert not observed.xaxis.label.get_parse_math()
         assert_array_equal(curve.lines[0].get_ydata(), check.learning_curve["width"])
+
+
+def test_the_verdict_says_what_it_assumes_of_a_frozen_model(curved):
+    X, y = curved[0][:150], curved[1][:150]
+    frozen = FrozenEstimator(GaussianNB().fit(curved[0][150:], curved[1][150:]))
+    check = check_intervals(CredalClassifierCV(frozen), X, y, random_state=0)
+    assert "was trained on other rows" in " ".join(str(check).split())
+    assert "frozen" not in str(check_intervals(Fake(), X, y, random_state=0))
 
 
 @pytest.mark.parametrize(

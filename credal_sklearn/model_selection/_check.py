@@ -9,6 +9,7 @@ from sklearn.frozen import FrozenEstimator
 from sklearn.utils import check_random_state
 from sklearn.utils.parallel import Parallel, delayed
 
+from .._rows.frozen import frozen_parts
 from .._rows.groups import Grouping, find_groups, warn_of_guesses
 from .._utils.crossfit import Sample, Splits, inner_fit, make_splits
 from .._utils.messages import quote
@@ -154,6 +155,7 @@ def check_intervals(
         ),
         subject=f"class {quote(classes[1])}" if is_binary else "the predicted class",
         n_groups=grouping.n_groups if is_grouped else None,
+        has_frozen_model=next(frozen_parts(model, sample.X), None) is not None,
     )
 
 

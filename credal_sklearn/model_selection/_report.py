@@ -43,6 +43,9 @@ class IntervalCheck(VersionedMixin):
         predicted one.
     n_groups : int or None
         The number of groups that were kept whole, if there were any.
+    has_frozen_model : bool
+        Whether the estimator holds a frozen model. The check cannot confirm that the
+        rows are new to it, and its summary says so.
 
     See Also
     --------
@@ -64,6 +67,7 @@ class IntervalCheck(VersionedMixin):
     learning_curve: Columns
     subject: str
     n_groups: int | None
+    has_frozen_model: bool
 
     @property
     def held(self) -> float:
@@ -109,6 +113,12 @@ class IntervalCheck(VersionedMixin):
         )
         if self.n_groups is not None:
             text += f" Each of {self.n_groups} groups was held out whole."
+        if self.has_frozen_model:
+            text += (
+                " The check assumes that the frozen model was trained on other "
+                f"{'rows' if self.n_groups is None else 'groups'}, and cannot confirm "
+                "that."
+            )
         return _wrap(text)
 
     def _simulation(self) -> str:
