@@ -189,6 +189,8 @@ class Familiarity(VersionedMixin):
             else:
                 share = unseen[row, place - n_coded]
                 words = f"has unusual words, of which {share:.0%} were never seen"
+                if reader.n_columns == 1 and reader.names is None:
+                    return name, f"the text {words}"
             return name, f"{name} {words}"
 
         stamps, places = self._odd_timestamps(table), oddness.argmax(axis=1)

@@ -60,6 +60,8 @@ def test_texts_on_another_subject_are_abstained_on(steps, rng):
     assert model.predict_abstention(rows([7] * 100)).mean() > 0.7
     reasons = model.explain(rows([7] * 9))["reason"]
     assert any("has unusual words, of which" in str(reason) for reason in reasons)
+    if np.ndim(rows(y)) == 1:
+        assert any("data: the text has" in str(reason) for reason in reasons)
 
 
 def test_the_vectorisers_own_words_count_even_if_it_is_frozen(rng):
