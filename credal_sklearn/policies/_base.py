@@ -394,11 +394,14 @@ class Policy(VersionedMixin, BaseEstimator):
         if (certificate := self.certificate_) is not None:
             decisions = self.decide(rows.predictions)
             n_answered = int(np.count_nonzero(~decisions.abstained))
+            workload = {"n_rows": len(rows), "n_answered": n_answered}
+            if (must_refer := rows.predictions.must_refer) is not None:
+                workload["n_must_refer"] = int(np.count_nonzero(must_refer))
             origin = provenance(seen)
             origin["calibration"] = certificate["calibration"] or origin["calibration"]
             self.certificate_ = Certificate(
                 certificate | origin,
-                workload={"n_rows": len(rows), "n_answered": n_answered},
+                workload=workload,
                 answers=_count_answers(rows, decisions),
             )
         seal(self)

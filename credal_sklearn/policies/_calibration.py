@@ -263,13 +263,17 @@ def _warn_of_unknown_labels(unknown: Labels, n_rows: int, classes: Labels) -> No
 
 def provenance(rows: Calibration) -> dict[str, Any]:
     """Collect the entries that tie a certificate to its rows, time and model."""
-    return {
+    found = rows.predictions
+    entries = {
         "calibration": checksum(rows),
         "calibrated_at": timestamp(),
-        "model_fingerprint": rows.predictions._fingerprint,
-        "rows_checked": rows.predictions._rows_checked > Reach.NONE,
-        "check_is_partial": rows.predictions._rows_checked == Reach.MOST,
+        "model_fingerprint": found._fingerprint,
+        "rows_checked": found._rows_checked > Reach.NONE,
+        "check_is_partial": found._rows_checked == Reach.MOST,
     }
+    if unit_of(found) == "groups":
+        entries["groups_checked"] = found._is_held_out
+    return entries
 
 
 def checksum(rows: Calibration) -> str:

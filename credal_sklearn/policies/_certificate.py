@@ -31,6 +31,10 @@ _PARTLY_CHECKED = (
     "The calibration rows were compared with what the model recorded of its training "
     "rows. That can miss a part of those, so none must be among them."
 )
+_GROUPS_UNCHECKED = (
+    "The model was trained elsewhere, on groups that are not known here: the promise "
+    "holds only if no row of any calibration group was among its training rows."
+)
 _NO_RECORDS = (
     "There is no record of when it was calibrated, of the model's fingerprint, or of "
     "whether the calibration rows were checked to be new."
@@ -82,6 +86,9 @@ class Certificate(dict[str, Any]):
       searched for the model's training rows. If it is False, as for logged predictions,
       the promise rests on your word that they are new. "check_is_partial" says that
       the search, as in another library's trees, would miss a small part of them.
+
+    With groups it also has "groups_checked", which is True only if this library held
+    them out from the whole model. No search finds a group's other rows.
 
     A claim is a dict, with None for what does not apply:
 
@@ -155,7 +162,7 @@ class Certificate(dict[str, Any]):
         lines = [*_workload(self), *_statements(self["claims"]), *_unchecked(self)]
         lines += [*_counts(self), *_answers(self), *_rule(self)]
         lines += [f"Caveat: {caveat}" for caveat in self["caveats"]]
-        return "\n".join([*map(fill, lines), self._verdict(), *self._origin()])
+        return "\n".join([*map(fill, [*lines, self._verdict()]), *self._origin()])
 
     def _repr_html_(self) -> str:
         claims, caveats = self["claims"], self["caveats"]
@@ -181,9 +188,16 @@ class Certificate(dict[str, Any]):
         return _tag("div", "".join(parts))
 
     def _verdict(self) -> str:
-        if self["exact"]:
+        if not self["exact"]:
+            return "Certificate, not exact: the promise has no proof."
+        if not _unchecked(self):
             return "Exact certificate: the promise is proved, under its assumptions."
-        return "Certificate, not exact: the promise has no proof."
+        unit = "groups" if self.get("groups_checked") is False else "rows"
+        return (
+            f"Exact certificate only if the calibration {unit} are all new to the "
+            "model, which rests on the word of whoever gave them. The promise is then "
+            "proved, under its assumptions."
+        )
 
     def _origin(self) -> list[str]:
         lines = [f"credal_sklearn {self['version']}"]
@@ -245,6 +259,8 @@ def _in_words(
 
 
 def _unchecked(entries: Mapping[str, Any]) -> list[str]:
+    if entries.get("groups_checked") is False:
+        return [_GROUPS_UNCHECKED]
     if entries.get("rows_checked") is False:
         return [_UNCHECKED]
     return [_PARTLY_CHECKED] if entries.get("check_is_partial") else []
@@ -283,7 +299,12 @@ def _counts(entries: Mapping[str, Any]) -> list[str]:
             where = "" if segment is None else f" in segment {quote(segment)}"
             counted = f"{claim['n_failures']:,} of {claim['n_rows']:,}"
             counts.append(f"{counted} {rows.format(quote(claim['class']))}{where}")
-    return [f"In calibration, {first_few(counts, '; ')}."] if counts else []
+    # A `Shortlist` may have fitted the policy inside it on a part of the rows.
+    inner, among = entries.get("policy"), "calibration"
+    part = inner.get("workload") if isinstance(inner, Mapping) else None
+    if part and part["n_rows"] < entries["workload"]["n_rows"]:
+        among = f"the {part['n_rows']:,} calibration rows that set which are answered"
+    return [f"In {among}, {first_few(counts, '; ')}."] if counts else []
 
 
 def _answers(entries: Mapping[str, Any]) -> list[str]:
@@ -302,7 +323,16 @@ def _rule(entries: Mapping[str, Any]) -> list[str]:
     if "workload" not in entries:
         return []
     model = [f"The model is {entries['model']}."] if entries.get("model") else []
-    return model + (_limits(entries) if entries["workload"]["n_answered"] else [])
+    workload = entries["workload"]
+    if not workload["n_answered"]:
+        return model
+    sentences = model + _limits(entries)
+    if "n_must_refer" in workload:
+        sentences.append(
+            "A row that is marked for a person, as an unfamiliar one is, is referred "
+            f"in any case: {workload['n_must_refer']:,} of the calibration rows were."
+        )
+    return sentences
 
 
 def _limits(entries: Mapping[str, Any]) -> list[str]:
@@ -313,7 +343,9 @@ def _limits(entries: Mapping[str, Any]) -> list[str]:
     ]
     if "threshold" in entries:
         sentences.append(f"A row is answered {_describe_thresholds(entries)}.")
-    if "min_proba" in entries:
+    if entries.get("max_size") and entries.get("min_proba") == 0:
+        sentences.append(f"A list has at most the first {entries['max_size']} classes.")
+    elif "min_proba" in entries:
         condition = "its probability is at least"
         if entries.get("max_size"):
             condition = f"it is among the first {entries['max_size']} and {condition}"

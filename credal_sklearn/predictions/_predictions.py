@@ -103,6 +103,8 @@ class Predictions(VersionedMixin):
     _fingerprint: str | None = None
     _segment_by: str | int | None = None
     _rows_checked: int = Reach.NONE
+    # Whether our own split kept these rows, and so their groups, from all of the model.
+    _is_held_out = False
     # From `predict_details`: the model and X, and each row's place in X. A stored copy
     # has instead what could be found without labels: a `Leak` as a list, which is empty
     # if a check found none.

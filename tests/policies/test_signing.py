@@ -21,6 +21,7 @@ from sklearn.preprocessing import StandardScaler
 
 from credal_sklearn import (
     CredalClassifierCV,
+    CredalRandomForestClassifier,
     Predictions,
     SelectiveClassifier,
     predict_details,
@@ -65,6 +66,43 @@ def test_it_says_if_a_frozen_models_rows_could_not_be_checked(model, is_checked)
     for certificate in selective.certificate_, policy.certificate_:
         assert certificate["check_is_partial"] is is_checked
         assert ("can miss a part" in text(certificate)) is is_checked
+        assert "only if the calibration rows are all new" in text(certificate)
+
+
+def test_it_says_that_groups_must_be_new_to_a_model_from_elsewhere():
+    groups, forest = np.arange(1000) // 2, CredalRandomForestClassifier(10)
+    own = SelectiveClassifier(forest, risk=0.4, random_state=0).fit(*NEW, groups=groups)
+    assert own.certificate_["groups_checked"]
+    assert "Exact certificate: the promise is proved" in text(own.certificate_)
+
+    frozen = SelectiveClassifier(FrozenEstimator(forest.fit(*OLD)), risk=0.4)
+    assert "only if" not in text(frozen.fit(*NEW).certificate_)
+    logged = predict_details(forest, NEW[0])
+    policy = Shortlist(Risk(0.4), 0.5).fit(logged, NEW[1], groups=groups)
+    for certificate in (
+        frozen.fit(*NEW, groups=groups).certificate_,
+        policy.certificate_,
+        policy.certificate_["policy"],
+    ):
+        assert certificate["groups_checked"] is False
+        assert "no row of any calibration group" in certificate["promise"]
+        for words in text(certificate), certificate._repr_html_():
+            assert "only if the calibration groups are all new" in words
+
+
+def test_the_rule_names_the_abstentions_on_unfamiliar_rows():
+    model = SelectiveClassifier(LogisticRegression(), risk=0.3, random_state=0)
+    assert "unfamiliar" not in text(model.fit(X, y).certificate_)
+    model.set_params(novelty=0.1, cv=[(np.arange(1000), np.arange(1000, 2000))])
+    count = np.sum(model.fit(X, y).predict_familiarity(NEW[0]) <= 0.1)
+    assert f"in any case: {count} of the calibration rows" in text(model.certificate_)
+
+
+def test_a_shortlist_says_which_rows_its_counts_are_of_and_has_no_floor_of_zero():
+    with pytest.warns(UserWarning, match="Allow longer lists"):
+        policy = Shortlist(Risk(0.1), 0.99, max_size=2).fit(LOGGED, Y)
+    assert "In the 1,500 calibration rows that set which" in text(policy.certificate_)
+    assert "A list has at most the first 2 classes." in text(policy.certificate_)
 
 
 def test_rows_that_were_held_out_are_checked_unless_a_part_is_frozen():
