@@ -10,7 +10,13 @@ from numpy.typing import NDArray
 from scipy.sparse import issparse
 
 from .._utils.frames import is_frame
-from .._utils.series import as_objects, has_numpy_times, is_missing, is_too_long
+from .._utils.series import (
+    as_objects,
+    as_plain_arrow,
+    has_numpy_times,
+    is_missing,
+    is_too_long,
+)
 from .._utils.typing import Data
 from .._utils.validation import as_segments
 
@@ -40,7 +46,7 @@ def read_columns(table: Data, places: Iterable[int] | None = None) -> list[Colum
     """Split a data frame or a matrix into its columns, or take those at ``places``."""
     places = [*map(int, range(table.shape[1]) if places is None else places)]
     if is_frame(table):
-        frame = nw.from_native(table)
+        frame = nw.from_native(as_plain_arrow(table))
         names = frame.columns
         return [_from_series(frame.get_column(names[j])) for j in places]
     if issparse(table):

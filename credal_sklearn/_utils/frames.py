@@ -11,6 +11,7 @@ from sklearn.utils import Tags, check_array, get_tags
 
 from .arrays import as_finite
 from .rows import take_columns, take_rows
+from .series import as_plain_arrow
 from .typing import Data, Estimator, Floats, Labels
 
 
@@ -21,6 +22,7 @@ def is_frame(X: Data) -> bool:
 
 def as_table(X: Data) -> Data:
     """Pass a data frame on as it is, and convert anything else to a checked matrix."""
+    X = X if is_frame(X) else as_plain_arrow(X)
     if is_frame(X) and min(X.shape):
         return X
     if type(X) is np.ndarray and X.ndim == 2 and X.size and is_matrix(X):

@@ -18,7 +18,7 @@ from sklearn.utils.parallel import Parallel, delayed
 
 from .._compiled import part_of
 from .messages import import_optional
-from .series import without_string_views
+from .series import as_plain_arrow
 from .typing import Data
 
 T = TypeVar("T")
@@ -40,18 +40,18 @@ def as_indexable(X: Data) -> Data:
         return X
     if X is None or np.isscalar(X):
         raise ValueError(f"X must hold rows, as an array or data frame; got {X!r}.")
-    return indexable(X)[0]
+    return indexable(as_plain_arrow(X))[0]
 
 
 def take_rows(X: Data, rows: slice | NDArray[Any]) -> Data:
     """Select rows by position, keeping the type of X."""
-    return _safe_indexing(without_string_views(X), rows)
+    return _safe_indexing(as_plain_arrow(X), rows)
 
 
 def take_columns(X: Data, columns: NDArray[Any]) -> Data:
     """Select columns by position, keeping the type of a data frame."""
     table = np.array(X, dtype=object) if isinstance(X, list) else X
-    return _safe_indexing(table, columns, axis=1)
+    return as_plain_arrow(_safe_indexing(table, columns, axis=1))
 
 
 def progress(steps: Iterable[T], total: int, verbose: int, title: str) -> Iterable[T]:

@@ -4,7 +4,7 @@ from typing import Any
 
 import narwhals.stable.v2 as nw
 import numpy as np
-from narwhals.dependencies import get_pyarrow
+from narwhals.dependencies import get_pyarrow, is_pandas_dataframe, is_pandas_series
 from numpy.typing import NDArray
 
 
@@ -12,6 +12,7 @@ def as_series(values: Any) -> nw.Series[Any] | None:
     """Wrap a series, or a data frame of one column; give None for anything else."""
     if isinstance(values, np.ndarray | list | tuple):
         return None
+    values = as_plain_arrow(values)
     if (pyarrow := get_pyarrow()) and isinstance(values, pyarrow.Array):
         values = pyarrow.chunked_array([values])
     wrapped = nw.from_native(values, allow_series=True, pass_through=True)
@@ -28,7 +29,7 @@ def as_array(values: Any, dtype: type | None = None) -> NDArray[Any]:
     """
     series = as_series(values)
     if series is None or not (series.null_count() or is_too_long(series)):
-        return np.asarray(values, dtype=dtype)
+        return np.asarray(as_plain_arrow(values), dtype=dtype)
     if dtype is not object and (series.dtype.is_float() or has_numpy_times(series)):
         return np.asarray(series.to_numpy(), dtype=dtype)
     return np.asarray(as_objects(series), dtype=dtype)
@@ -49,14 +50,39 @@ def is_too_long(series: nw.Series[Any]) -> bool:
     return series.dtype in (nw.Int128, nw.UInt128)
 
 
-def without_string_views(X: Any) -> Any:
-    """Cast pyarrow's ``string_view``, whose rows pyarrow cannot select, to text."""
-    if not (pyarrow := get_pyarrow()):
+def as_plain_arrow(X: Any) -> Any:
+    """Convert the forms of Arrow data that pyarrow, pandas or narwhals cannot work on.
+
+    A ``RecordBatch`` becomes a table, and ``string_view`` text, also inside pandas.
+    """
+    if type(X) is np.ndarray or not (pa := get_pyarrow()):
         return X
-    if isinstance(X, pyarrow.Table):
-        return pyarrow.table([*map(without_string_views, X.columns)], X.column_names)
-    is_view = isinstance(X, pyarrow.Array | pyarrow.ChunkedArray)
-    return X.cast("large_string") if is_view and str(X.type) == "string_view" else X
+    if isinstance(X, pa.RecordBatch):
+        X = pa.Table.from_batches([X])
+    if isinstance(X, pa.Table) and any(map(_has_views, X.schema.types)):
+        return pa.table([*map(as_plain_arrow, X.columns)], X.column_names)
+    if isinstance(X, pa.Array | pa.ChunkedArray) and _has_views(X.type):
+        if not pa.types.is_dictionary(kind := X.type):
+            return X.cast(pa.large_string())
+        return X.cast(pa.dictionary(kind.index_type, pa.large_string(), kind.ordered))
+    if is_pandas_series(X) and _has_views(X.dtype):
+        values = type(X.array)(as_plain_arrow(pa.array(X.array)))
+        return type(X)(values, index=X.index, name=X.name)
+    if is_pandas_dataframe(X) and any(map(_has_views, X.dtypes.tolist())):
+        X = X.copy(deep=False)
+        for j in np.flatnonzero([*map(_has_views, X.dtypes)]).tolist():
+            X.isetitem(j, as_plain_arrow(X.iloc[:, j]))
+    return X
+
+
+def _has_views(dtype: Any) -> bool:
+    """Tell if a type of pyarrow or pandas is ``string_view``, or categories of it."""
+    if isinstance(dtype, np.dtype):
+        return False
+    kind, pa = getattr(dtype, "pyarrow_dtype", dtype), get_pyarrow()
+    if isinstance(kind, pa.DictionaryType):
+        kind = kind.value_type
+    return isinstance(kind, pa.DataType) and str(kind) == "string_view"
 
 
 def has_numpy_times(series: nw.Series[Any]) -> bool:

@@ -141,6 +141,30 @@ def test_a_lenient_reader_refuses_nothing():
     assert_array_equal(np.c_[numbers, codes], [[np.nan, -1], [7, -1]])
 
 
+def in_pandas(table):
+    return table.to_pandas(types_mapper=pd.ArrowDtype)
+
+
+@pytest.mark.parametrize("hold", [lambda table: table.to_batches()[0], in_pandas])
+@pytest.mark.parametrize("as_categories", [False, True])
+def test_string_views_in_a_batch_or_in_pandas_are_text(hold, as_categories):
+    rng = np.random.default_rng(0)
+    a, cells = rng.normal(size=60), rng.choice(["u", "v", None], 60).tolist()
+    views = pa.array(cells, pa.string_view())
+    if as_categories:
+        codes = pa.array([{"u": 0, "v": 1}.get(cell) for cell in cells])
+        views = pa.DictionaryArray.from_arrays(codes, pa.array("uv", views.type))
+    y = np.where(a > 0, "p", "q").tolist()
+    X, clean = hold(pa.table({"a": a, "c": views})), pd.DataFrame({"a": a, "c": cells})
+    labels = hold(pa.table({"y": pa.array(y, pa.string_view())}))["y"]
+    assert_array_equal(encode(X), encode(clean))
+    model = SelectiveClassifier(DummyClassifier(), novelty=0.1, random_state=0)
+    expected = model.fit(clean, y).predict_familiarity(clean)
+    assert_array_equal(model.fit(X, labels).predict_familiarity(X), expected)
+    assert model.feature_names_in_.tolist() == ["a", "c"]
+    assert "string_view" in str(X.dtypes if hold is in_pandas else X.schema)
+
+
 def test_string_views_and_long_integers():
     views = pa.array(["a", None, "a"], pa.string_view())
     expected = encode(pd.DataFrame({"a": ["a", None, "a"]}))
