@@ -8,7 +8,7 @@ from math import ceil
 
 import numpy as np
 
-from .._rows.frozen import Reach, check_rows
+from .._rows.frozen import Reach, check_rows, frozen_parts
 from .._rows.groups import Grouping, describe_guess
 from .._utils.crossfit import Sample, one_of_each
 from .._utils.digest import fingerprint_model
@@ -52,10 +52,13 @@ def fit_policy(
         is_recognised = find_recognised(fitted, sample, grouping, plan.splits)
         counted = counted[~is_recognised[counted]]
         caveats += _doubt_independence(fitted.parts, sample, grouping, is_recognised)
+        wholes = fitted.parts.model, fitted.parts.scorer
+        has_frozen = any(next(frozen_parts(w, sample.X), None) for w in wholes)
         found = found._replace(
             _n_given=grouping.n_groups if by_group else len(sample.y),
             _are_known_too_few=plan.has_too_few_rows,
             _rows_checked=reach,
+            _is_held_out=reach == Reach.ANY and not has_frozen,
             _fingerprint=fingerprint_model(fitted.parts.model),
         )
     found, rows = found[counted], rows[counted]
