@@ -30,7 +30,7 @@ from .predictions import Predictions, predict_details
 from .scorers import ErrorScorer, NoveltyScorer, UncertaintyScorer
 from .selective import SelectiveClassifier
 
-__version__ = "0.4.0"
+__version__ = "0.5.0"
 
 __all__ = [
     "CredalClassifierCV",
