@@ -22,6 +22,8 @@ _MAX_PAIRS, _MAX_SERIES_COLUMNS = 1000, 32
 _SLOW, _MIN_SLOW_SHARE = 0.25, 1 / 3
 # A column with this share of its steps in one direction is one that was sorted by.
 _SORTED = 0.9
+# One that turns no more often than this is a function of such a column, as a square is.
+_MAX_TURNS = 2
 _MIN_STEPS = 30
 # So many series may take turns in a table, and so many labels are searched for that.
 _MAX_PERIOD, _MAX_LABELS = 64, 20_000
@@ -56,7 +58,7 @@ def find_stretch_length(codes: Ints, truth: Ints) -> int | None:
         return None
     values = codes[:, :: -(-codes.shape[1] // _MAX_SERIES_COLUMNS)].view(np.float32)
     period = _find_period_of_labels(truth)
-    has_runs = np.count_nonzero(np.diff(truth)) >= _MIN_STRETCHES + truth.max()
+    has_runs = _has_many_runs(truth)
     truth = truth + (truth.max() + 1) * _find_sorted_categories(codes)
     for lag in sorted({1, period or 1}):
         variances = _step_variances(values, truth, lag)
@@ -85,7 +87,9 @@ def find_stretch_of_visits(codes: Ints, truth: Ints) -> int | None:
     traits agrees on its label more than with the next run, or with other such runs.
     """
     longest, rng = len(truth) // _MIN_STRETCHES, np.random.default_rng(0)
-    if longest < _MIN_LENGTH or _find_period_of_labels(truth) is None:
+    if longest < _MIN_LENGTH or not _has_many_runs(truth):
+        return None
+    if _find_period_of_labels(truth) is None:
         return None
     n_changes = (codes[1:] != codes[:-1]).sum(axis=0)
     by_chance = (codes[rng.permutation(len(codes))] != codes).sum(axis=0)
@@ -103,6 +107,11 @@ def find_stretch_of_visits(codes: Ints, truth: Ints) -> int | None:
     ):
         return None
     return min(_RUNS_A_STRETCH * len(truth) // int(runs[-1] + 1), longest)
+
+
+def _has_many_runs(truth: Ints) -> bool:
+    """Tell if the labels change more often than in a table sorted by class."""
+    return bool(np.count_nonzero(np.diff(truth)) >= _MIN_STRETCHES + truth.max())
 
 
 def _find_period_of_labels(truth: Ints) -> int | None:
@@ -151,6 +160,7 @@ def _step_variances(values: Floats, truth: Ints, lag: int) -> Floats:
     spread = _variance_about_trends(before, starts.astype(float), truth[starts])
     is_judged = (n_steps >= _MIN_STEPS) & (spread > 0)
     is_judged &= np.maximum(n_up, n_steps - n_up) < _SORTED * n_steps
+    is_judged &= [np.diff(s[s != 0] > 0).sum() > _MAX_TURNS for s in steps.T]
     random = np.where(is_judged, 2 * spread * n_steps, np.nan)
     return (steps**2).sum(axis=0) / random
 
