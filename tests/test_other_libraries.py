@@ -416,11 +416,15 @@ def test_synthetic_rows_are_no_evidence(sampler, is_sorted, rng):
     assert ours >= plain
 
 
-def test_a_promise_on_synthetic_rows_is_not_exact(rng):
-    X = rng.normal(size=(1000, 5))
+@pytest.mark.parametrize(
+    ("sampler", "are_grades"), [("SMOTE", False), ("SMOTE", True), ("SVMSMOTE", False)]
+)
+def test_a_promise_on_synthetic_rows_is_not_exact(sampler, are_grades, rng):
+    X = rng.normal(size=(1000, 8))
     y = X[:, 0] + rng.logistic(size=1000) > 2
+    X = np.rint(X + 3).clip(1, 5) if are_grades else X
     model = SelectiveClassifier(FOREST, risk=0.4, random_state=0)
     with pytest.warns(UserWarning, match="oversampling"):
-        model.fit(*sampling.SMOTE(random_state=0).fit_resample(X, y))
+        model.fit(*getattr(sampling, sampler)(random_state=0).fit_resample(X, y))
     assert not model.certificate_["exact"]
     assert model.n_groups_ == 1000

@@ -61,7 +61,10 @@ def _describe_excess(originals: Ints, y: Labels) -> str | None:
     if not exceed_natural_repeats(originals, y):
         return None
     n_copies = len(y) - len(np.unique(originals))
-    return f"{n_copies} of the {len(y)} rows are copies of other rows, {_RESAMPLED}"
+    return (
+        f"{n_copies} of the {len(y)} rows are copies of other rows or interpolated "
+        f"between them, {_RESAMPLED}"
+    )
 
 
 def _describe_excess_behind_ids(model: Estimator, sample: Sample) -> str | None:

@@ -9,6 +9,7 @@ import pytest
 from numpy.testing import assert_array_equal
 from scipy import sparse
 from scipy.signal import lfilter
+from sklearn.datasets import make_blobs
 
 from credal_sklearn._rows.copies import exceed_natural_repeats
 from credal_sklearn._rows.groups import (
@@ -136,6 +137,24 @@ def test_a_table_sorted_by_class_is_no_series(n_classes, rng):
     y = np.arange(2000) * n_classes // 2000
     X = rng.normal(0, 30, (n_classes, 4))[y] + rng.normal(size=(2000, 4))
     assert find_groups(X, y).source == "none"
+
+
+def test_sorted_classes_with_coarse_traits_are_no_visits(rng):
+    y = np.arange(100).repeat(20)
+    X = np.c_[rng.integers(3, size=(100, 2))[y], rng.normal(size=(2000, 3))]
+    assert find_groups(X, y).source == "none"
+
+
+@pytest.mark.parametrize("seed", [34, 81, 97])
+def test_sorted_classes_in_a_plane_are_not_synthetic(seed):
+    X, y = make_blobs(3000, shuffle=False, random_state=seed)
+    assert find_groups(X, y).source == "none"
+
+
+def test_the_square_of_a_sorted_column_is_no_series(rng):
+    age = np.sort(rng.uniform(-3, 3, 3000))
+    X = np.c_[age, age**2, rng.normal(size=(3000, 4))]
+    assert find_groups(X, age + X[:, 2] + rng.normal(size=3000) > 0).source == "none"
 
 
 def test_a_table_sorted_by_a_category_is_no_series(rng):
