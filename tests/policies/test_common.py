@@ -147,6 +147,7 @@ def test_a_promise_counts_each_group_once(policy):
         "promise": grouped.certificate_["promise"],
         "claims": claims,
         "per_group": True,
+        "groups_checked": False,
     }
 
 

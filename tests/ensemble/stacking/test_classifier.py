@@ -177,7 +177,7 @@ def test_groups_reach_the_stack_through_a_selective_classifier(routing, rng):
         cv=0.25,
         random_state=0,
     )
-    assert model.fit(X, y).estimator_.weights_[0] > 0.5
+    assert model.fit(X, y, groups=np.arange(400)).estimator_.weights_[0] > 0.5
     with sklearn.config_context(enable_metadata_routing=routing):
         assert model.fit(X, y, groups=groups).estimator_.weights_[0] < 0.2
 
