@@ -67,7 +67,7 @@ def test_correcting_an_answer_that_was_not_audited_changes_only_the_log():
 def test_a_forgotten_or_written_off_id_cannot_be_corrected(place):
     budget = in_memory(remember=500, **place())
     first = serve(budget, ROWS[:3000], RIGHT, 1000)["audited"].argmax()
-    with pytest.raises(ValueError, match="dropped by forget"):
+    with pytest.raises(ValueError, match="forgotten|dropped by forget"):
         budget.forget().correct(first, not RIGHT[first])
     lost = budget.pending_ids_[:1]
     with pytest.raises(ValueError, match="no label to correct"):
