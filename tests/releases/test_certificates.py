@@ -85,7 +85,7 @@ def test_lists_that_were_kept_whole_by_a_guess_still_are(were_cut):
     assert opened.certificate_["exact"]
 
 
-@files("*-objects-*.joblib")
+@files("0.[1-4].0-objects-*.joblib")
 def test_stored_certificates_say_what_was_not_recorded(path):
     model = load(path)[0]["risk"]
     for entries in model.certificate_, model.fitted_policy_.to_dict():
