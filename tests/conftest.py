@@ -5,6 +5,7 @@ import pytest
 from sklearn.datasets import make_classification
 from sklearn.ensemble import RandomForestClassifier
 
+from credal_sklearn.ensemble import _held_out as held_out
 from credal_sklearn.ensemble import _intervals as intervals
 from credal_sklearn.ensemble import _walk as walk
 from credal_sklearn.ensemble._any_model import intervals as second_opinion
@@ -40,6 +41,12 @@ def small_second_opinion(request, monkeypatch):
     """The forest in each stack and CredalClassifierCV, but for the manual's."""
     if request.path.name != "test_docs.py":
         monkeypatch.setattr(second_opinion, "N_TREES", 10)
+
+
+@pytest.fixture
+def two_group_folds(monkeypatch):
+    """For tests that fit many forests with groups, and do not judge their intervals."""
+    monkeypatch.setattr(held_out, "_N_FOLDS", 2)
 
 
 @pytest.fixture

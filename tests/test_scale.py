@@ -34,6 +34,7 @@ def with_jobs(model, n_jobs):
     return clone(model).set_params(**dict.fromkeys(names, n_jobs))
 
 
+@pytest.mark.xdist_group("processes")
 @for_each(TREE_MODELS)
 def test_two_jobs_give_identical_results(model, population):
     X, y = population[0][:2100], population[1][:2100]

@@ -97,6 +97,7 @@ def test_tags_come_from_the_wrapped_estimator(wrapper):
 
 
 @pytest.mark.parametrize("own_scorer", [False, True])
+@pytest.mark.usefixtures("two_group_folds")
 def test_weights_and_groups_are_routed(data, rng, own_scorer):
     X, y, X_new = data
     metadata = {"sample_weight": rng.random(200), "groups": np.arange(200) % 6}

@@ -9,7 +9,8 @@ import sys
 
 import numpy as np
 import pytest
-from numpy.testing import assert_array_equal
+import skops.io
+from numpy.testing import assert_array_equal, assert_equal
 from sklearn.naive_bayes import GaussianNB
 
 import credal_sklearn
@@ -17,7 +18,7 @@ from credal_sklearn import SelectiveClassifier, _migrations
 from credal_sklearn._utils.storage import FORMAT
 from credal_sklearn.policies import Certificate, Coverage, Policy, Shortlist
 from credal_sklearn.predictions import Decisions
-from tests.releases.store import make_data, make_objects, public_signatures
+from tests.releases.store import behaviour, make_data, make_objects, public_signatures
 
 
 def opened(cls, state):
@@ -26,8 +27,24 @@ def opened(cls, state):
     return obj
 
 
-def test_every_stored_object_has_the_format_and_refuses_a_later_one():
-    for name, obj in make_objects(*make_data()[:3]).items():
+@pytest.fixture(scope="module")
+def objects():
+    return make_objects(*make_data()[:3])
+
+
+@pytest.mark.xdist_group("objects")
+def test_all_that_a_release_stores_goes_through_skops(objects):
+    *_, X_new, y_new = make_data()
+    stored = skops.io.dumps(objects)
+    loaded = skops.io.loads(stored, skops.io.get_untrusted_types(data=stored))
+    for name in objects:
+        found, expected = (behaviour(name, o, X_new, y_new) for o in (loaded, objects))
+        assert_equal(found, expected, err_msg=name)
+
+
+@pytest.mark.xdist_group("objects")
+def test_every_stored_object_has_the_format_and_refuses_a_later_one(objects):
+    for name, obj in objects.items():
         if name != "search":  # scikit-learn's own
             state = obj.__getstate__()
             assert state["_format"] == FORMAT, name

@@ -35,6 +35,7 @@ def test_a_column_for_each_measure_from_one_walk(data, forest_calls):
 
 @pytest.mark.parametrize("kind", [UncertaintyScorer, NoveltyScorer, ErrorScorer])
 @pytest.mark.parametrize("as_list", [False, True])
+@pytest.mark.usefixtures("two_group_folds")
 def test_fit_transform_is_out_of_fold(data, kind, as_list):
     X, y, X_new = data
     groups = np.arange(len(y)) % 7

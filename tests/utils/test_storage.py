@@ -7,7 +7,7 @@ from pathlib import Path
 
 import joblib
 import skops.io
-from numpy.testing import assert_allclose, assert_equal
+from numpy.testing import assert_allclose
 from scipy import sparse
 from sklearn.base import clone
 from sklearn.ensemble import BaggingClassifier
@@ -20,7 +20,6 @@ from credal_sklearn import (
     SelectiveClassifier,
 )
 from tests.models import FOREST, MODELS, outputs
-from tests.releases.store import behaviour, make_data, make_objects
 
 
 def fitted_models(X, y):
@@ -54,16 +53,6 @@ def check_files(folder):
     check(skops.io.load(folder / "skops", trusted=trusted))
     check(pickle.loads((folder / "pickle").read_bytes()))
     check(joblib.load(folder / "joblib", mmap_mode="r"))
-
-
-def test_all_that_a_release_stores_goes_through_skops():
-    X, y, X_new, y_new = make_data()
-    objects = make_objects(X, y, X_new)
-    stored = skops.io.dumps(objects)
-    opened = skops.io.loads(stored, skops.io.get_untrusted_types(data=stored))
-    for name in objects:
-        found, expected = (behaviour(name, o, X_new, y_new) for o in (opened, objects))
-        assert_equal(found, expected, err_msg=name)
 
 
 def test_models_open_in_a_new_process(data, tmp_path):
