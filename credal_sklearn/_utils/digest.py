@@ -87,7 +87,8 @@ def _state(value: Any) -> Any:
         table.sum_duplicates()
         return table.data, table.indices.astype(int), table.indptr.astype(int)
     # The boosters' own states hold settings too, such as the number of threads.
-    library, name = type(value).__module__.partition(".")[0], type(value).__name__
+    module = str(type(value).__module__)  # For Cython's functions it is no string.
+    library, name = module.partition(".")[0], type(value).__name__
     if (library, name) == ("xgboost", "Booster"):
         return value.save_raw()
     if (library, name) == ("lightgbm", "Booster"):

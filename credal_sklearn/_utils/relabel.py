@@ -50,7 +50,7 @@ def _shows_xgboost_labels(value: Any) -> bool:
         return any(map(_shows_xgboost_labels, value.values()))
     if isinstance(value, _HIDE_LABELS) or not hasattr(type(value), "get_params"):
         return False
-    libraries = {cls.__module__.partition(".")[0] for cls in type(value).__mro__}
+    libraries = {str(cls.__module__).partition(".")[0] for cls in type(value).__mro__}
     if "xgboost" in libraries:
         return is_classifier(value)
     is_ours = __name__.partition(".")[0] in libraries  # These rank the labels in turn.
