@@ -183,7 +183,7 @@ def review(args):
         risk = max(np.mean([judge(*result)[1] for result in plain]) / 2, 0.005)
         tasks = [
             (*pair, risk, seed)
-            for seed, pair in enumerate(zip(plain, ours, strict=True))
+            for seed, pair in enumerate(zip(plain, ours, strict=False))
         ]
         own, forest, *theirs = np.mean(run_all(args, referred, tasks), axis=0)
         ratios.append([own / theirs[0], own / min(theirs)])

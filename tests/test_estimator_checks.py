@@ -15,7 +15,7 @@ from credal_sklearn import (
 
 FOREST = CredalRandomForestClassifier(3)
 LINEAR = LogisticRegression(tol=0.05, max_iter=999)
-SCORERS = [UncertaintyScorer(FOREST), NoveltyScorer(), ErrorScorer(FOREST)]
+SCORERS = [UncertaintyScorer(FOREST), NoveltyScorer(FOREST), ErrorScorer(FOREST)]
 ESTIMATORS = [
     FOREST,
     CredalRandomForestClassifier(3, credal_set="dirichlet", novelty=0.01),

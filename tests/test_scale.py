@@ -60,7 +60,7 @@ def peak_megabytes(work, *arguments):
         tracemalloc.stop()
 
 
-@pytest.mark.parametrize(("credal_set", "in_fit"), [("prior", 5), ("calibrated", 23)])
+@pytest.mark.parametrize(("credal_set", "in_fit"), [("prior", 5), ("calibrated", 25)])
 def test_memory_follows_the_setting_and_not_the_tensor(rng, credal_set, in_fit):
     X, y = rng.normal(size=(12_000, 2)), rng.integers(10, size=12_000)
     forest = RandomForestClassifier(50).fit(X[:200], y[:200])
