@@ -120,16 +120,21 @@ def fit_and_hold_out(
         found = fold.output._with_classes(fold.model.classes(sample.y))
         return Fitted(fold.model, splits[0][0], found, fold.rows)
 
-    predict = partial(_predict_with_probes, sample)
-    folds = cross_fit(parts.fit, predict, sample, used, n_jobs=n_jobs, verbose=verbose)
+    fit = partial(_fit_and_probe, parts)
+    folds = cross_fit(
+        fit, _predict_with_probes, sample, used, n_jobs=n_jobs, verbose=verbose
+    )
     fitted = parts.fit(sample)
     classes = fitted.classes(sample.y)
     held_out = [fold.output[0]._with_classes(classes) for fold in folds]
-    final = score_probes(fitted.model, fitted.scorer, sample)
-    probes = [fold.output[1] for fold in folds if fold.output[1] is not None]
-    if final is not None and len(probes) == len(folds):
-        probes = [found._with_classes(classes) for found in probes]
-        held_out = carry_over(held_out, probes, final._with_classes(classes))
+    own = (fold.output[1] for fold in folds)
+    by_final = (_probe(fitted, sample.take(train)) for train, _ in used)
+    probes, final = (
+        [found._with_classes(classes) for found in scored if found is not None]
+        for scored in (own, by_final)
+    )
+    if len(probes) == len(final) == len(folds):
+        held_out = carry_over(held_out, probes, final)
     return Fitted(
         fitted, slice(None), Predictions._join(held_out), held_out_rows(folds)
     )
@@ -156,7 +161,17 @@ def _predict(parts: Parts, test: Sample) -> Predictions:
     return parts.predict(test.X)
 
 
+def _probe(parts: Parts, train: Sample) -> Predictions | None:
+    return score_probes(parts.model, parts.scorer, train)
+
+
+def _fit_and_probe(parts: Parts, train: Sample) -> tuple[Parts, Predictions | None]:
+    fitted = parts.fit(train)
+    return fitted, _probe(fitted, train)
+
+
 def _predict_with_probes(
-    sample: Sample, parts: Parts, test: Sample
+    probed: tuple[Parts, Predictions | None], test: Sample
 ) -> tuple[Predictions, Predictions | None]:
-    return parts.predict(test.X), score_probes(parts.model, parts.scorer, sample)
+    parts, probes = probed
+    return parts.predict(test.X), probes

@@ -4,9 +4,10 @@ A model that tunes itself, as a calibrated forest or a parameter search does, ma
 on a different scale each time that it is fitted. A threshold from the folds then means
 something else to the final model, whose own scale no held-out row can show.
 
-So all the models also score the same *probes*: rows whose columns were shuffled, and
-which none of them has seen. A held-out score is replaced by the final model's score of
-the same rank among the probes.
+So a fold's model and the final one also score the same *probes*: the fold's training
+rows with their columns shuffled. A held-out score is replaced by the final model's
+score of the same rank among the probes. Probes made from held-out rows too would be
+easier for the final model, which has seen their values.
 """
 
 import narwhals.stable.v2 as nw
@@ -79,26 +80,27 @@ def _shuffle_columns(table: Data, truth: Ints) -> Data:
 
 
 def carry_over(
-    folds: list[Predictions], probes: list[Predictions], final: Predictions
+    folds: list[Predictions], probes: list[Predictions], final: list[Predictions]
 ) -> list[Predictions]:
-    """Give each fold's predictions the scale of the ``final`` model's probes.
+    """Give each fold's predictions the scale of the final model.
 
-    All have the same classes. Labels stay, and so does the order within a fold.
+    ``probes`` has each fold's as its own model scored them, and ``final`` as the final
+    one did. All have the same classes. Labels stay, and the order within a fold.
     """
 
     def as_columns(found: Predictions) -> Floats:
         return np.column_stack([found.uncertainty, np.asarray(found.proba)])
 
-    held_out, own = [*map(as_columns, folds)], [*map(as_columns, probes)]
-    everything = np.vstack([*held_out, *own, as_columns(final)])
+    held_out, own, wanted = ([*map(as_columns, f)] for f in (folds, probes, final))
+    everything = np.vstack([*held_out, *own, *wanted])
     is_finite = np.isfinite(everything)
     ends = (
         everything.min(axis=0, where=is_finite, initial=np.inf),
         everything.max(axis=0, where=is_finite, initial=-np.inf),
     )
-    targets, carried = _quantiles(as_columns(final)), []
-    for found, values, sources in zip(
-        folds, held_out, map(_quantiles, own), strict=True
+    carried = []
+    for found, values, sources, targets in zip(
+        folds, held_out, map(_quantiles, own), map(_quantiles, wanted), strict=True
     ):
         arguments = zip(values.T, sources.T, targets.T, *ends, strict=True)
         uncertainty, *columns = (_match_quantiles(*column) for column in arguments)

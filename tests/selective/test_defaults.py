@@ -211,8 +211,9 @@ def test_coverage_refits_on_all_rows(size, rng):
     assert (model.estimator_.coef_ == LogisticRegression().fit(X, y).coef_).all()
 
 
-def test_coverage_is_met_with_many_small_classes():
-    X, y = make_blobs(6000, 4, centers=150, cluster_std=1.5, random_state=0)
+@pytest.mark.parametrize("n_columns", [4, 10])
+def test_coverage_is_met_with_many_small_classes(n_columns):
+    X, y = make_blobs(3000, n_columns, centers=150, cluster_std=1.5, random_state=0)
     model = SelectiveClassifier(
         RandomForestClassifier(15), coverage=0.7, random_state=0
     )
