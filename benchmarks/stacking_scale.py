@@ -44,10 +44,11 @@ def large(args):
     for noise in 0.5, 0.01:
         X, y = generate(1000 if args.quick else 72_000, noise, seed=1)
         tasks = [(cache, f"generated {noise}", model, X, y, 0) for model in models]
-        aurcs = [judge(*result)[0] for result in run_all(args, trial, tasks)]
-        cells = (f"{100 * aurc:.3f}" for aurc in aurcs)
-        rows.append([noise, *cells, f"{aurcs[0] / aurcs[1]:.2f}"])
-    write_table(args, "stacking_large", ["noise", *models, "over CatBoost"], rows)
+        ours, *others = (judge(*result) for result in run_all(args, trial, tasks))
+        aurcs = ours[0], ours[3], *(figures[0] for figures in others)
+        rows.append([noise, *(f"{100 * aurc:.3f}" for aurc in aurcs)])
+    header = ["noise", OURS, "by its confidence", *models[1:]]
+    write_table(args, "stacking_large", header, rows)
 
 
 def narrowing(args):
