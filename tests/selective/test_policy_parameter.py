@@ -64,7 +64,15 @@ POLICIES = [
 ]
 
 
+@pytest.fixture
+def stopped_clock(monkeypatch):
+    """Two certificates that are compared may be made in different seconds."""
+    clock = "credal_sklearn.policies._calibration.timestamp"
+    monkeypatch.setattr(clock, lambda: "2030-01-07T00:00:00+00:00")
+
+
 @pytest.mark.parametrize("policy", POLICIES, ids=lambda p: type(p).__name__)
+@pytest.mark.usefixtures("stopped_clock")
 def test_inside_it_decides_as_on_arrays(population, policy):
     X, y = population
     bayes = FrozenEstimator(GaussianNB().fit(X[:500], y[:500]))
@@ -94,6 +102,7 @@ def test_inside_it_decides_as_on_arrays(population, policy):
         ({"risk": 0.5, "per_class": True}, Risk(0.5, per_class=True)),
     ],
 )
+@pytest.mark.usefixtures("stopped_clock")
 def test_short_forms_are_the_policies(data, short, policy):
     one, other = (
         SelectiveClassifier(GaussianNB(), random_state=0, **options).fit(*data[:2])
